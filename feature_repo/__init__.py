@@ -1,0 +1,1 @@
+"""The Feast definitions, and reading and writing the store."""

@@ -1,0 +1,1 @@
+"""The ranker, and the BentoML service around it."""

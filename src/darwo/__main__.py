@@ -1,0 +1,3 @@
+from darwo.cli.app import main
+
+main()

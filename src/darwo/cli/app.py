@@ -1,0 +1,50 @@
+"""The `darwo` command. Each command's file imports its frameworks only when it runs."""
+
+import json
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from darwo import progress
+from darwo.errors import DarwoError
+
+# Each names a file here that has a function `command`, or a Typer `group` of subcommands.
+PANELS = {
+    "Start": ("demo", "init", "simulate", "doctor"),
+    "From a log to a model": ("check", "compare", "train", "explain", "score"),
+    "Ship": ("promote", "rollback", "status", "serve", "build"),
+    "Experiment": ("lift", "tune"),
+    "Upstream inputs": ("slots", "ptr"),
+}
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="More ad revenue with no fewer purchases. Try `darwo demo` in an empty folder.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for panel, names in PANELS.items():
+        for name in names:
+            if not find_spec(f"darwo.cli.{name}"):
+                continue
+            module = import_module(f"darwo.cli.{name}")
+            if hasattr(module, "group"):
+                app.add_typer(module.group, name=name, rich_help_panel=panel)
+            else:
+                app.command(name, rich_help_panel=panel)(module.command)
+    return app
+
+
+def main() -> None:
+    try:
+        with progress.shown():
+            build_app()(prog_name="darwo")
+    except (DarwoError, OSError) as error:
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error)}))
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, DarwoError) else 2)

@@ -1,0 +1,50 @@
+"""The options and the output that all commands have in common."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from darwo.project import Project
+
+ProjectOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--project", metavar="DIR", help="The project folder. Default: DARWO_PROJECT, else here."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
+LogArgument = Annotated[
+    str, typer.Argument(metavar="LOG", help="An impression log: a file, a folder or a URL.")
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Read the log on this Dask cluster."),
+]
+
+
+def open_project(folder: Path | None, **options: Any) -> "Project":
+    """The project, with the options that were given on top of its settings."""
+    from darwo.project import Project
+    from darwo.settings.file import overridden
+
+    project = Project.open(folder)
+    return Project(project.root, overridden(project.settings, **options))
+
+
+def emit(as_json: bool, result: Mapping[str, Any], *for_people: "RenderableType") -> None:
+    """Print a command's result. Markup is off, so users' text stays text; NaN becomes null."""
+    if as_json:
+        import msgspec
+
+        typer.echo(msgspec.json.encode(result))
+        return
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    for part in for_people:
+        console.print(part, soft_wrap=isinstance(part, str))

@@ -1,0 +1,1 @@
+"""The maths of ranking one impression. No I/O and no platform."""

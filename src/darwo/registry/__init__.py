@@ -1,0 +1,1 @@
+"""What lives in MLflow: stored models, their aliases, and studies."""

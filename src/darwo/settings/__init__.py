@@ -1,0 +1,1 @@
+"""What darwo.toml can say."""

@@ -1,0 +1,7 @@
+"""Settings for the feature store."""
+
+from darwo.settings.section import Section
+
+
+class FeatureSettings(Section):
+    """Settings for the feature store."""

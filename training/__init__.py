@@ -1,0 +1,1 @@
+"""From a log to a judged model: features, fit, calibration, evaluation, report."""

@@ -1,0 +1,1 @@
+"""Tuning ad quality filters over A/B rounds."""

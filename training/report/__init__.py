@@ -1,0 +1,1 @@
+"""All policies side by side, as a table and as a page."""

@@ -1,0 +1,1 @@
+"""The ranker's two upstream inputs: slot weights and purchase probabilities."""
