@@ -1,0 +1,20 @@
+"""The answer for one impression."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Source = Literal["regressor", "search", "fixed"]
+SOURCES: tuple[Source, ...] = ("regressor", "search", "fixed")
+
+
+class Decision(Struct):
+    weight: float
+    bonus: float
+    slate: list[str] | None
+    kl: float | None
+    within_budget: bool | None
+    source: Source
+    arm: str | None = None
+    model_version: str = ""
+    degraded: bool = False
