@@ -1,0 +1,28 @@
+"""What Feast, MLflow and BentoML must be told before they are imported."""
+
+import logging
+import os
+
+_DEFAULTS = {
+    "BENTOML_DO_NOT_TRACK": "true",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow logs the failures that it then raises, with a traceback and the server's address.
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",
+    # Left alone, MLflow spends four minutes on a dead server and sixteen on a frozen one.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+}
+
+
+def prepare() -> None:
+    """No usage data, no log noise and no long waits, unless the environment asks otherwise."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    # With no handler at all, Python would print their warnings on standard error.
+    for name in ("feast", "urllib3"):
+        if not logging.getLogger(name).handlers:
+            logging.getLogger(name).addHandler(logging.NullHandler())
