@@ -1,7 +1,8 @@
-"""What Feast, MLflow and BentoML must be told before they are imported."""
+"""What Feast, MLflow and BentoML must be told before they load, and what they may not say."""
 
 import logging
 import os
+import re
 
 _DEFAULTS = {
     "BENTOML_DO_NOT_TRACK": "true",
@@ -17,6 +18,11 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }
 
+_SECRETS = (
+    re.compile(r"(://[^:/\s]*:)\S+(?=@)"),
+    re.compile(r"""((?:password|passwd|pwd|secret|token)\w*['"]?\s*=\s*)[^,&;\s]+""", re.I),
+)
+
 
 def prepare() -> None:
     """No usage data, no log noise and no long waits, unless the environment asks otherwise."""
@@ -26,3 +32,18 @@ def prepare() -> None:
     for name in ("feast", "urllib3"):
         if not logging.getLogger(name).handlers:
             logging.getLogger(name).addHandler(logging.NullHandler())
+
+
+def redacted(text: str) -> str:
+    """The text without the passwords of any URL or connection string in it."""
+    for secret in _SECRETS:
+        text = secret.sub(r"\1***", text)
+    return text
+
+
+def cause_of(error: BaseException) -> str:
+    """A framework's error, as one short line that is safe to show."""
+    while (deeper := error.__cause__ or error.__context__) and isinstance(deeper, OSError):
+        error = deeper
+    lines = redacted(str(error)).strip().splitlines()
+    return lines[0][:300].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,197 @@
+"""The registered model: its versions, and the aliases that say which one serves."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from darwo.errors import InputError
+from darwo.project import Project
+from darwo.ranking.model import Model
+from darwo.registry import stored
+from darwo.registry.stored import BrokenModelError
+from darwo.registry.tracking import OWNER_TAG, Run, Tracking
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+
+    from darwo.ranking.impressions import Impressions
+
+CHAMPION = "champion"
+CHALLENGER = "challenger"
+
+_EARLIER_TAG = "darwo.earlier_champions"
+_EVALUATION_TAG = "darwo.evaluation"
+_REMEMBERED_CHAMPIONS = 100
+_REMEDIES = {CHAMPION: "Run `darwo train LOG`, then `darwo promote`."}
+
+Record = TypeVar("Record", bound=msgspec.Struct)
+
+
+class Registry:
+    """Versions are text. Reading creates nothing."""
+
+    def __init__(self, project: Project) -> None:
+        self.tracking = Tracking(project)
+        self.name = project.settings.model_name
+
+    def aliases(self) -> dict[str, str]:
+        """The version of each alias, from one request."""
+        registered = self._registered()
+        return {a: str(v) for a, v in registered.aliases.items()} if registered else {}
+
+    def resolve(self, alias_or_version: str | int) -> str:
+        wanted = str(alias_or_version).strip().removeprefix("@")
+        aliases = self.aliases()
+        if wanted in aliases:
+            return aliases[wanted]
+        is_number = wanted.isascii() and wanted.isdigit() and len(wanted) < 10
+        if is_number and self._find(str(int(wanted))):
+            return str(int(wanted))
+        known = ", ".join(f"{alias} (version {version})" for alias, version in aliases.items())
+        remedy = f"It has {known}." if known else "Run `darwo train LOG`."
+        raise InputError(
+            f"The model {self.name!r} at {self.tracking.shown_uri} has no "
+            f"{'version ' if is_number else ''}{wanted}. {_REMEDIES.get(wanted, remedy)}"
+        )
+
+    def load(self, version: str) -> Model:
+        """Raises BrokenModelError if the version is at fault, and StoreError if MLflow is."""
+        with TemporaryDirectory() as folder:
+            return self.download(version, Path(folder))
+
+    def download(self, version: str, folder: Path) -> Model:
+        """Copy the version's MLflow files into this empty folder."""
+        self._version(version)
+        with self._reading(version):
+            location = self.tracking.client.get_model_version_download_uri(self.name, version)
+            self.tracking.artifacts_at(location).download_artifacts("", str(folder))
+            return stored.read_model(folder)
+
+    def holdout(self, version: str) -> "Impressions":
+        """A bounded sample of the impressions that judged the version, unfiltered."""
+        from darwo.registry.holdout import FILE_NAME, read_holdout
+
+        if not (run_id := self._version(version).run_id):
+            raise BrokenModelError(f"Version {version} has no run, so no held-out impressions.")
+        with TemporaryDirectory() as folder, self._reading(version):
+            artifacts = Run(self.tracking, run_id).artifacts()
+            return read_holdout(Path(artifacts.download_artifacts(FILE_NAME, folder)))
+
+    def evaluation(self, version: str, kind: type[Record]) -> Record | None:
+        """What was registered with the version, unless that is missing or not all numbers."""
+        with suppress(KeyError, msgspec.DecodeError):
+            return msgspec.json.decode(self._version(version).tags[_EVALUATION_TAG], type=kind)
+        return None
+
+    def register(
+        self, model: Model, run: Run, holdout: "Impressions", evaluation: msgspec.Struct
+    ) -> str:
+        """A new version, which becomes the challenger only once it is whole."""
+        from darwo.registry.holdout import FILE_NAME, write_holdout
+
+        client = self.tracking.client
+        tags = {"policy": model.policy, _EVALUATION_TAG: msgspec.json.encode(evaluation).decode()}
+        with self.tracking.guarded(), TemporaryDirectory() as scratch:
+            files = Path(scratch)
+            self._claim_name()
+            stored.write_model(files / "model", model, self.tracking.project.settings)
+            write_holdout(files / FILE_NAME, holdout)
+            artifacts = run.artifacts()
+            artifacts.log_artifacts(scratch)
+            source = f"{client.get_run(run.id).info.artifact_uri}/model"
+            version = str(client.create_model_version(self.name, source, run.id, tags).version)
+            (files / stored.VERSION_FILE).write_text(version, "utf-8")
+            artifacts.log_artifact(str(files / stored.VERSION_FILE), f"model/{stored.DATA}")
+            client.set_registered_model_alias(self.name, CHALLENGER, version)
+        return version
+
+    def earlier_champions(self) -> list[str]:
+        """The versions that rollbacks would restore, the next one first."""
+        registered = self._registered()
+        if not registered:
+            return []
+        earlier: list[str] = json.loads(registered.tags.get(_EARLIER_TAG, "[]"))
+        champion = str(registered.aliases.get(CHAMPION))
+        # The list and the alias are two writes. A crash between them leaves the champion listed.
+        while earlier and (earlier[0] == champion or not self._find(earlier[0])):
+            del earlier[0]
+        return earlier
+
+    def crown(self, version: str) -> None:
+        """Make the version champion, and remember the one that it replaces."""
+        if replaced := self.aliases().get(CHAMPION):
+            self._remember([replaced, *self.earlier_champions()])
+        self._set_champion(version)
+
+    def restore(self, version: str) -> None:
+        """Make an earlier champion the champion again, and forget those that came after it."""
+        earlier = self.earlier_champions()
+        self._set_champion(version)
+        self._remember(earlier[earlier.index(version) + 1 :])
+
+    def _set_champion(self, version: str) -> None:
+        with self.tracking.guarded():
+            self.tracking.client.set_registered_model_alias(self.name, CHAMPION, version)
+
+    def _remember(self, earlier: list[str]) -> None:
+        listed = json.dumps(earlier[:_REMEMBERED_CHAMPIONS])
+        with self.tracking.guarded():
+            self.tracking.client.set_registered_model_tag(self.name, _EARLIER_TAG, listed)
+
+    def _claim_name(self) -> None:
+        if not self._registered():
+            with _allowing("RESOURCE_ALREADY_EXISTS"):
+                self.tracking.client.create_registered_model(
+                    self.name, {OWNER_TAG: "true"}, "Picks each impression's ad revenue weight."
+                )
+            self._registered()  # Whoever got there first may not be darwo.
+
+    def _registered(self) -> "RegisteredModel | None":
+        registered = None
+        if self.tracking.exists:
+            with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
+                registered = self.tracking.client.get_registered_model(self.name)
+        if registered and OWNER_TAG not in registered.tags:
+            raise InputError(
+                f"MLflow already has a model {self.name!r} that darwo did not create, and darwo "
+                "will not touch it. Set another model_name in darwo.toml."
+            )
+        return registered
+
+    def _find(self, version: str) -> "ModelVersion | None":
+        if self.tracking.exists:
+            with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
+                return self.tracking.client.get_model_version(self.name, version)
+        return None
+
+    def _version(self, version: str) -> "ModelVersion":
+        if found := self._find(version):
+            return found
+        raise InputError(f"The model {self.name!r} has no version {version}. See `darwo status`.")
+
+    @contextmanager
+    def _reading(self, version: str) -> Iterator[None]:
+        with self.tracking.guarded():
+            try:
+                with _allowing("RESOURCE_DOES_NOT_EXIST"):
+                    yield
+                    return
+                raise BrokenModelError("Its files are missing. Train again.")
+            except BrokenModelError as error:
+                raise BrokenModelError(f"Version {version} does not load. {error}") from None
+
+
+@contextmanager
+def _allowing(error_code: str) -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != error_code:
+            raise

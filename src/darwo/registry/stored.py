@@ -1,0 +1,147 @@
+"""A model as an MLflow folder: JSON, no pickle. `mlflow.pyfunc` loads it through this module."""
+
+import warnings
+from dataclasses import dataclass
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from darwo.errors import StoreError
+from darwo.ranking.model import Model
+from darwo.settings.schema import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from mlflow.models import ModelSignature
+
+    from darwo.ranking.decider import Decider
+
+FORMAT_VERSION = 1
+DATA = "data/darwo"
+MODEL_FILE = "model.json"
+READING_FILE = "reading.json"
+"""The settings with which `predict` reads a frame: the training project's."""
+VERSION_FILE = "version.txt"
+"""Filled in after registration, since the registry chooses the number."""
+
+_REQUIRED = {
+    "impression_id": "string",
+    "item_id": "string",
+    "price": "double",
+    "ptr": "double",
+    "ad_rate": "double",
+}
+_OPTIONAL = {
+    "marketplace": "string",
+    "category": "string",
+    "fee_rate": "double",
+    "quality": "double",
+}
+
+
+class BrokenModelError(StoreError):
+    """The files arrived, and are not a model that this darwo can run. Retrying will not help."""
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+
+
+def decode_model(stored: bytes) -> Model:
+    """The inverse of `msgspec.json.encode(model)`."""
+    try:
+        found = msgspec.json.decode(stored, type=_Header).format_version
+        if found > FORMAT_VERSION:
+            raise BrokenModelError(
+                f"The model has format {found}, and this darwo reads up to {FORMAT_VERSION}. "
+                "Upgrade darwo."
+            )
+        return msgspec.json.decode(stored, type=Model)
+    except msgspec.DecodeError as error:
+        raise BrokenModelError(f"{MODEL_FILE} is damaged ({error}). Train again.") from None
+
+
+def read_model(folder: Path) -> Model:
+    """The model in a folder that `write_model` made. Needs no MLflow."""
+    for name in ("MLmodel", f"{DATA}/{MODEL_FILE}"):
+        if not (folder / name).is_file():
+            raise BrokenModelError(f"The model has no {name}. Use one that `darwo train` made.")
+    return decode_model((folder / DATA / MODEL_FILE).read_bytes())
+
+
+def write_model(folder: Path, model: Model, settings: Settings) -> None:
+    """Save into a new folder."""
+    from mlflow import pyfunc
+
+    stored = msgspec.json.encode(model)
+    decode_model(stored)  # JSON has no NaN: fail now rather than when the model is needed.
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        data = Path(scratch, Path(DATA).name)
+        data.mkdir()
+        (data / MODEL_FILE).write_bytes(stored)
+        reading = settings.model_dump_json(include={"columns", "reading"}, exclude_defaults=True)
+        (data / READING_FILE).write_text(reading, "utf-8")
+        (data / VERSION_FILE).touch()
+        pyfunc.save_model(
+            folder,
+            loader_module=__name__,
+            data_path=data,
+            signature=_signature(settings),
+            pip_requirements=[f"darwo=={installed_version('darwo')}"],
+            uv_project_path=scratch,  # Or MLflow copies in the current folder's uv project.
+        )
+
+
+def _signature(settings: Settings) -> "ModelSignature":
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+
+    inputs = [
+        ColSpec(kind, settings.columns.get(name, name), required=name in _REQUIRED)
+        for name, kind in (_REQUIRED | _OPTIONAL).items()
+    ]
+    outputs = [
+        ColSpec("string", "impression_id"),
+        ColSpec("double", "weight"),
+        ColSpec("double", "bonus"),
+        ColSpec(Array(DataType.string), "slate"),
+        ColSpec("double", "kl"),
+        ColSpec("boolean", "within_budget"),
+        ColSpec("string", "source"),
+        ColSpec("string", "arm", required=False),
+        ColSpec("string", "model_version"),
+        ColSpec("boolean", "degraded"),
+    ]
+    signature = ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+    # This is how MLflow marks a model that checks its own input. MLflow's check would refuse
+    # integer ids and prices, and silently drop a column headed `Fee Rate`.
+    signature._is_signature_from_type_hint = True
+    return signature
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    decider: "Decider"
+    settings: Settings
+
+    def predict(self, frame: Any) -> "pd.DataFrame":
+        import pandas as pd
+
+        from darwo.tables.frame import score_frame
+
+        return score_frame(self.decider, pd.DataFrame(frame), self.settings)
+
+
+def _load_pyfunc(data_path: str) -> _Scorer:
+    from darwo.ranking.decider import Decider
+
+    data = Path(data_path)
+    model = decode_model((data / MODEL_FILE).read_bytes())
+    return _Scorer(
+        Decider(model, (data / VERSION_FILE).read_text("utf-8")),
+        Settings.model_validate_json((data / READING_FILE).read_bytes()),
+    )
