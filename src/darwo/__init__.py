@@ -7,7 +7,8 @@ from darwo.errors import DarwoError, InputError
 
 if TYPE_CHECKING:
     from darwo.ranking.decision import Decision
-    from darwo.ranking.greedy import best_weight, kl_divergence
+    from darwo.ranking.greedy import best_weight
+    from darwo.ranking.relevance import kl_divergence
     from darwo.serving.ranker import Ranker, load
     from darwo.training.afa.results import ArmResult
     from darwo.training.afa.tuner import Tuner
@@ -31,7 +32,7 @@ _HOMES = {
     "Ranker": "serving.ranker",
     "Tuner": "training.afa.tuner",
     "best_weight": "ranking.greedy",
-    "kl_divergence": "ranking.greedy",
+    "kl_divergence": "ranking.relevance",
     "load": "serving.ranker",
 }
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints
+from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints, Levels, Placement
 
 _PER_IMPRESSION = ("impression_id", "marketplace", "category", "seed_item_id", "timestamp")
 
@@ -41,6 +41,9 @@ class Impressions:
     """NaN passes every filter."""
     purchased: Floats | None = None
 
+    in_item_order: bool = False
+    """Whether each impression's rows are known to be in order of item id."""
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -53,11 +56,28 @@ class Impressions:
         """For each row, the index of its impression."""
         return np.repeat(np.arange(len(self)), self.sizes)
 
-    def take(self, chosen: Ints) -> Self:
-        """The impressions at these indices, in this order."""
+    @property
+    def numbers(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Price, ptr, ad rate and fee rate as kernels take them: no fee rates is an empty array."""
+        fee_rate = np.empty(0) if self.fee_rate is None else self.fee_rate
+        return self.price, self.ptr, self.ad_rate, fee_rate
+
+    def exchange_rates(self, placement: Placement) -> Floats:
+        return look_up(self.marketplace, placement.currency_rates, 1.0)
+
+    def levels(self, levels: Levels) -> Floats:
+        """Each impression's marketplace level and category level, as two columns."""
+        marketplace = look_up(self.marketplace, levels.marketplace, 0.0)
+        return np.column_stack([marketplace, look_up(self.category, levels.category, 0.0)])
+
+    def rows_of(self, chosen: Ints) -> Ints:
         sizes = self.sizes[chosen]
         offsets = offsets_of(sizes)
-        rows = np.repeat(self.offsets[chosen] - offsets[:-1], sizes) + np.arange(offsets[-1])
+        return np.repeat(self.offsets[chosen] - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+    def take(self, chosen: Ints) -> Self:
+        """The impressions at these indices, in this order."""
+        rows, offsets = self.rows_of(chosen), offsets_of(self.sizes[chosen])
         context = {n: c.take(chosen) for n, c in self._columns().items() if n in _PER_IMPRESSION}
         return replace(self._with_rows(rows, offsets), **context)
 
@@ -73,11 +93,14 @@ class Impressions:
         lowest = look_up(self.marketplace, thresholds, thresholds.get(ALL_MARKETPLACES, -np.inf))
         return self.keep_rows(~(self.quality < np.repeat(lowest, self.sizes)))
 
-    def sorted_by_item(self) -> Self:
-        """With each impression's rows in order of item id, which is how ties are broken."""
+    def item_order(self) -> Ints:
+        """The rows, with each impression's in order of item id, which is how ties are broken."""
         keys = pa.table({"owner": self.owners, "item": self.item_id})
         order = pc.sort_indices(keys, [("owner", "ascending"), ("item", "ascending")])
-        return self._with_rows(order.to_numpy().astype(np.int64), self.offsets)
+        return np.asarray(order, dtype=np.int64)
+
+    def sorted_by_item(self) -> Self:
+        return replace(self._with_rows(self.item_order(), self.offsets), in_item_order=True)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -89,10 +112,11 @@ class Impressions:
             )
             for name, first in columns[0].items()
         }
-        return cls(offsets_of(np.concatenate([part.sizes for part in parts])), **joined)
+        offsets = offsets_of(np.concatenate([part.sizes for part in parts]))
+        return cls(offsets, **joined, in_item_order=all(part.in_item_order for part in parts))
 
     def _columns(self) -> dict[str, Any]:
-        named = ((field.name, getattr(self, field.name)) for field in fields(self)[1:])
+        named = ((field.name, getattr(self, field.name)) for field in fields(self)[1:-1])
         return {name: column for name, column in named if column is not None}
 
     def _with_rows(self, rows: Ints, offsets: Ints) -> Self:
@@ -106,5 +130,7 @@ def offsets_of(sizes: Ints) -> Ints:
 
 def look_up(names: pa.Array, values: Mapping[str, float], default: float) -> Floats:
     """The value for each name."""
+    if not values:
+        return np.full(len(names), default)
     found = pc.index_in(names, pa.array(list(values), names.type)).fill_null(len(values))
     return np.array([*values.values(), default], dtype=np.float64).take(found.to_numpy())

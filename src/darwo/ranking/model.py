@@ -1,5 +1,6 @@
 """All that a decision depends on, as plain data. It is stored as JSON."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,8 @@ Ints = NDArray[np.int64]
 
 ALL_MARKETPLACES = "quality"
 """The name of the quality threshold for marketplaces without one of their own."""
+MAX_PRICE = 1e15
+"""Far above any real price, and low enough that no score or deviation overflows."""
 
 
 class Placement(Struct, frozen=True):
@@ -22,6 +25,10 @@ class Placement(Struct, frozen=True):
     max_weight: float
     fee_rate: float
     currency_rates: dict[str, float] = {}
+
+
+def usual_slot_weights(slots: int) -> tuple[float, ...]:
+    return tuple(1 / math.log2(slot + 2) for slot in range(slots))
 
 
 class Goal(Struct, frozen=True):
@@ -52,7 +59,6 @@ class Forest(Struct, frozen=True):
     feature: list[int]
     threshold: list[float]
     leaf: list[float]
-    base: float
 
 
 class Regressor(Struct, frozen=True):

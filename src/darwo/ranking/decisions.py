@@ -1,0 +1,51 @@
+"""The answers for many impressions."""
+
+import numpy as np
+import pyarrow as pa
+
+from darwo.ranking import decide as kernel
+from darwo.ranking.decision import SOURCES
+from darwo.ranking.impressions import Impressions, offsets_of
+from darwo.ranking.model import Floats
+
+
+class Decisions:
+    """One entry of each array for each impression. Money is in the common currency."""
+
+    def __init__(
+        self, impressions: Impressions, answers: Floats, kl_budget: float, version: str
+    ) -> None:
+        self.impressions, self.version = impressions, version
+        self.weight = answers[:, kernel.WEIGHT]
+        self.bonus = answers[:, kernel.BONUS]
+        self.kl = answers[:, kernel.KL]
+        self.within_budget = self.kl <= kl_budget
+        self.source = answers[:, kernel.SOURCE].astype(np.int64)
+        """Indices into SOURCES."""
+        self.proposal = answers[:, kernel.PROPOSAL]
+        """The regressor's weight, before it was clipped and checked."""
+        self.earnings = answers[:, kernel.AD_REVENUE : kernel.SLATE]
+        """Expected ad revenue, purchases and organic revenue, as three columns."""
+        self.ad_revenue, self.purchases, self.organic_revenue = self.earnings.T
+        self.slate = answers[:, kernel.SLATE :].astype(np.int64)
+        """Rows of `impressions`, which are those left by the quality filter; padded with -1."""
+
+    def to_table(self) -> pa.Table:
+        """The impression's id and the fields of its Decision."""
+        count, shown = len(self.weight), self.slate >= 0
+        items = self.impressions.item_id.take(self.slate[shown]).cast(pa.string())
+        offsets = offsets_of(shown.sum(axis=1)).astype(np.int32)
+        return pa.table(
+            {
+                "impression_id": self.impressions.impression_id.cast(pa.string()),
+                "weight": self.weight,
+                "bonus": self.bonus,
+                "slate": pa.ListArray.from_arrays(offsets, items),
+                "kl": self.kl,
+                "within_budget": self.within_budget,
+                "source": pa.array(SOURCES).take(self.source),
+                "arm": pa.nulls(count, pa.string()),
+                "model_version": pa.repeat(self.version, count),
+                "degraded": np.zeros(count, bool),
+            }
+        )
