@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Callable
 
 _DEFAULTS = {
     "BENTOML_DO_NOT_TRACK": "true",
@@ -19,8 +20,8 @@ _DEFAULTS = {
 }
 
 _SECRETS = (
-    re.compile(r"(://[^:/\s]*:)\S+(?=@)"),
-    re.compile(r"""((?:password|passwd|pwd|secret|token)\w*['"]?\s*=\s*)[^,&;\s]+""", re.I),
+    re.compile(r"(://[^:/\s]*:)(\S+)(?=@)"),
+    re.compile(r"((?:password|passwd|pwd|secret|token)\w*\s*=\s*)([^,\n]+)", re.IGNORECASE),
 )
 
 
@@ -34,10 +35,10 @@ def prepare() -> None:
             logging.getLogger(name).addHandler(logging.NullHandler())
 
 
-def redacted(text: str) -> str:
+def redacted(text: str, mask: Callable[[str], str] = lambda secret: "***") -> str:
     """The text without the passwords of any URL or connection string in it."""
-    for secret in _SECRETS:
-        text = secret.sub(r"\1***", text)
+    for pattern in _SECRETS:
+        text = pattern.sub(lambda found: found[1] + mask(found[2]), text)
     return text
 
 

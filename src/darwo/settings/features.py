@@ -1,7 +1,16 @@
 """Settings for the feature store."""
 
+from pydantic import Field
+
 from darwo.settings.section import Section
 
 
 class FeatureSettings(Section):
-    """Settings for the feature store."""
+    """The history of each seed item and category, which /weight reads from Feast."""
+
+    half_life_days: float = Field(14.0, gt=0)
+    """An impression this much older than another counts half as much in a history."""
+    ttl_days: float = Field(90.0, gt=0, le=36_500)
+    """A history with no impression for this long has expired, and is not used."""
+    feast_project: str | None = Field(None, pattern=r"^[A-Za-z0-9]\w*$", examples=["darwo"])
+    """The Feast project for darwo's views. Unset: the one in feature_store.yaml."""

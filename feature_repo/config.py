@@ -1,0 +1,106 @@
+"""Which Feast stores a project uses. Reading this needs no Feast."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from darwo import frameworks
+from darwo.errors import DarwoError, InputError, StoreError
+from darwo.project import Project
+
+if TYPE_CHECKING:
+    from feast import RepoConfig
+
+FILE_NAME = "feature_store.yaml"
+EMBEDDED = Path(__file__).with_name(FILE_NAME)
+
+_READ_FILES = ("file", "dask", "duckdb")
+
+
+def config_file(project: Project) -> Path:
+    own = project.root / FILE_NAME
+    return own if own.exists() and not getattr(project.settings, "embedded", False) else EMBEDDED
+
+
+def read_config(project: Project, expand: bool = True) -> dict[str, Any]:
+    """The file's contents, with Feast's short forms spelt out and darwo's Feast project."""
+    path = config_file(project)
+    text = path.read_text("utf-8-sig")
+    try:
+        config = yaml.safe_load(os.path.expandvars(text) if expand else text)
+    except yaml.YAMLError as error:
+        # The error's own text would quote the line, which may hold a password.
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path} is not valid YAML{where}. Correct it.") from None
+    if not isinstance(config, dict) or not {"project", "registry"} <= config.keys():
+        raise InputError(f"{path} needs a project and a registry, as for `feast apply`.")
+
+    for name, field, default in (
+        ("registry", "path", None),
+        ("offline_store", "type", "dask"),
+        ("online_store", "type", "sqlite"),
+    ):
+        if not isinstance(value := config.get(name, default), dict):
+            config[name] = {field: value}
+    if config["online_store"].setdefault("type", "sqlite") is None:
+        raise InputError(f"{path} has no online store, which /weight reads. Add one.")
+    if expand and (unset := re.findall(r"\$\{(\w+)\}", str(config["online_store"]))):
+        raise InputError(f"{path} needs the environment variable {unset[0]}. Set it.")
+
+    # A warehouse cannot read darwo's files, so in its project they would break `feast materialize`.
+    apart = "" if config["offline_store"].get("type", "dask") in _READ_FILES else "_darwo"
+    config["project"] = project.settings.features.feast_project or f"{config['project']}{apart}"
+    return config
+
+
+def repo_config(project: Project, timeout: float, **replaced: Any) -> "RepoConfig":
+    """The team's registry and online store, with DuckDB as the offline store for darwo's files."""
+    config = read_config(project)
+    online = config["online_store"]
+    if online["type"] == "redis":
+        # Without these, a frozen server hangs a read for over a minute. The team's own come last.
+        limits = f"socket_timeout={timeout},socket_connect_timeout={timeout},retry=null"
+        online["connection_string"] = (
+            f"{limits},{online.get('connection_string', 'localhost:6379')}"
+        )
+        online["skip_dedup"] = True  # `Online` orders writes itself, the same way for every store.
+    kept = ("project", "registry", "online_store", "entity_key_serialization_version", "auth")
+    config = {name: config[name] for name in kept if name in config}
+
+    from feast import RepoConfig
+
+    with guarded(project):
+        built = RepoConfig(provider="local", offline_store={"type": "duckdb"}, **config | replaced)
+    built.repo_path = project.root
+    return built
+
+
+def sqlite_file(project: Project, config: dict[str, Any]) -> Path | None:
+    """The online store's file, if it is SQLite."""
+    online = config["online_store"]
+    is_sqlite = online["type"] == "sqlite"
+    return project.root / str(online.get("path", "data/online.db")) if is_sqlite else None
+
+
+@contextmanager
+def guarded(project: Project) -> Iterator[None]:
+    """Turns a store's failure, whichever of Feast's many drivers raised it, into a StoreError."""
+    try:
+        yield
+    except DarwoError:
+        raise
+    except Exception as error:
+        path = config_file(project)
+        remedy = (
+            f"Check that {project.state} is writable and that its disk has room"
+            if path == EMBEDDED
+            else f"Check {path}, and that its stores are running"
+        )
+        cause = frameworks.cause_of(error)
+        raise StoreError(f"The feature store failed: {cause}. {remedy}.") from None

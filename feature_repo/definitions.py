@@ -1,0 +1,14 @@
+"""What `feast apply` finds. A team's own repository can `import *` from here.
+
+Nothing else imports this file: Feast would take each object for two with one name.
+"""
+
+from darwo.feature_repo.views import define, entities
+from darwo.project import Project
+
+_project = Project.open()
+
+darwo_seed_history, darwo_category_history, darwo_recall_set = define(
+    _project.settings, _project.state
+)
+darwo_seed_item, darwo_marketplace, darwo_category = entities()
