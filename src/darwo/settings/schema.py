@@ -18,6 +18,8 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 class Settings(Section):
     model_name: str = Field("darwo", min_length=1)
     """The registered model's name in MLflow."""
+    embedded: bool = False
+    """Use the project's own stores, whatever MLFLOW_TRACKING_URI and feature_store.yaml say."""
     policy: str = "learned"
     """The policy that `train` fits."""
 
