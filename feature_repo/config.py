@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 FILE_NAME = "feature_store.yaml"
 EMBEDDED = Path(__file__).with_name(FILE_NAME)
+PATIENT_SECONDS = 10.0
+"""How long to wait for Redis when no request is waiting."""
 
 _READ_FILES = ("file", "dask", "duckdb")
 
@@ -81,9 +83,17 @@ def repo_config(project: Project, timeout: float, **replaced: Any) -> "RepoConfi
     return built
 
 
-def sqlite_file(project: Project, config: dict[str, Any]) -> Path | None:
+def registry_file(project: Project) -> Path | None:
+    """The registry's file, unless a database, a bucket or a server holds it."""
+    registry = read_config(project)["registry"]
+    path = str(registry.get("path", ""))
+    is_file = registry.get("registry_type", "file") == "file" and "://" not in path
+    return (project.root / path).resolve() if is_file else None
+
+
+def sqlite_file(project: Project) -> Path | None:
     """The online store's file, if it is SQLite."""
-    online = config["online_store"]
+    online = read_config(project)["online_store"]
     is_sqlite = online["type"] == "sqlite"
     return project.root / str(online.get("path", "data/online.db")) if is_sqlite else None
 

@@ -26,7 +26,7 @@ def export(project: Project, folder: Path) -> list[str]:
     config = read_config(project, expand=False)
     if config["online_store"]["type"] == "sqlite":
         config["online_store"] = embedded["online_store"]
-        file = sqlite_file(project, read_config(project))
+        file = sqlite_file(project)
         if file and file.exists():
             with guarded(project):
                 _copy_tables(file, folder / embedded["online_store"]["path"])

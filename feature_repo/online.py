@@ -18,7 +18,7 @@ from feast.protos.feast.types.Value_pb2 import DoubleList, Value
 
 from darwo.errors import StoreError
 from darwo.feature_repo import views
-from darwo.feature_repo.config import guarded, read_config, repo_config, sqlite_file
+from darwo.feature_repo.config import guarded, repo_config, sqlite_file
 from darwo.feature_repo.history import DAY, SECOND, Histories, Keys, Observed, keys_of
 from darwo.feature_repo.views import AS_OF, COUNT, RESPONSE
 from darwo.project import Project
@@ -41,7 +41,7 @@ class Online:
         self._project = project
         self._settings = project.settings.features
         self._config = repo_config(project, timeout)
-        self._file = sqlite_file(project, read_config(project))
+        self._file = sqlite_file(project)
         self._views = views.define(project.settings, project.state)[:2]
 
     def read(

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,14 +12,19 @@ from typing import Any
 from feast import FeatureStore
 from filelock import FileLock
 
-from darwo.errors import InputError
 from darwo.feature_repo import views
-from darwo.feature_repo.config import guarded, read_config, repo_config, sqlite_file
+from darwo.feature_repo.config import (
+    PATIENT_SECONDS,
+    guarded,
+    read_config,
+    registry_file,
+    repo_config,
+    sqlite_file,
+)
+from darwo.feature_repo.inspection import refuse_to_overwrite
 from darwo.feature_repo.online import Online
 from darwo.feature_repo.snapshots import Snapshots
 from darwo.project import Project
-
-TIMEOUT_SECONDS = 10.0
 
 
 def publish(project: Project, snapshots: Snapshots) -> None:
@@ -33,12 +39,12 @@ def publish(project: Project, snapshots: Snapshots) -> None:
                 shutil.copyfile(views.file_of(view, snapshots.folder), draft)
         _create_sqlite(project)
         _apply(project, defined)
-        Online(project, TIMEOUT_SECONDS).materialize(snapshots.final, snapshots.shift)
+        Online(project, PATIENT_SECONDS).materialize(snapshots.final, snapshots.shift)
 
 
 def _create_sqlite(project: Project) -> None:
     """With a write-ahead log, reads go on during a write. A team's existing file keeps its mode."""
-    file = sqlite_file(project, read_config(project))
+    file = sqlite_file(project)
     if file and not file.exists():
         with _draft_of(file) as draft, closing(sqlite3.connect(draft)) as connection:
             connection.execute("PRAGMA journal_mode = WAL")
@@ -47,48 +53,25 @@ def _create_sqlite(project: Project) -> None:
 def _apply(project: Project, defined: views.Views) -> None:
     with _registry_to_write(project) as registry:
         feast = FeatureStore(
-            str(project.root), repo_config(project, TIMEOUT_SECONDS, registry=registry)
+            str(project.root), repo_config(project, PATIENT_SECONDS, registry=registry)
         )
-        _refuse_to_overwrite(feast, defined)
-        feast.apply([*views.entities(), *defined], partial=True)
+        refuse_to_overwrite(feast, defined)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "On demand feature view is an experimental")
+            feast.apply([*views.entities(), *defined], partial=True)
 
 
 @contextmanager
 def _registry_to_write(project: Project) -> Iterator[dict[str, Any]]:
     """Feast rewrites a registry file in place, where a kill or a full disk would destroy it."""
-    registry = read_config(project)["registry"]
-    path = str(registry.get("path", ""))
-    if registry.get("registry_type", "file") != "file" or "://" in path:
+    registry, file = read_config(project)["registry"], registry_file(project)
+    if file is None:
         yield registry
         return
-    file = (project.root / path).resolve()
     with _draft_of(file) as draft:
         if file.exists():
             shutil.copy(file, draft)
         yield registry | {"path": str(draft)}
-
-
-def _refuse_to_overwrite(feast: FeatureStore, defined: views.Views) -> None:
-    sources = [
-        *(source for view in defined[:2] for source in (view.batch_source, view.stream_source)),
-        *defined.recall_set.source_request_sources.values(),
-    ]
-    ours = {one.name for one in (*defined, *views.entities(), *sources) if one}
-    existing: list[Any] = [
-        *feast.list_all_feature_views(),
-        *feast.list_entities(),
-        *feast.list_data_sources(),
-    ]
-    for other in existing:
-        if other.name not in ours:
-            continue
-        if views.FORMAT_TAG not in other.tags:
-            raise InputError(
-                f"The Feast project {feast.project!r} has a {other.name!r} that darwo did not "
-                "create. Set another model_name, or features.feast_project, in darwo.toml."
-            )
-        if int(other.tags[views.FORMAT_TAG]) > views.FORMAT_VERSION:
-            raise InputError(f"A newer darwo wrote {other.name!r} in Feast. Upgrade darwo.")
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -87,6 +88,17 @@ class Registry:
         with suppress(KeyError, msgspec.DecodeError):
             return msgspec.json.decode(self._version(version).tags[_EVALUATION_TAG], type=kind)
         return None
+
+    def summary(self, version: str) -> dict[str, Any]:
+        """What the registry itself records, which needs none of the version's files."""
+        found = self._version(version)
+        created = datetime.fromtimestamp(found.creation_timestamp // 1000, UTC)
+        return {
+            "policy": found.tags.get("policy", ""),
+            "created": created.isoformat(),
+            "run_id": found.run_id,
+            "evaluation": json.loads(found.tags.get(_EVALUATION_TAG, "{}")),
+        }
 
     def register(
         self, model: Model, run: Run, holdout: "Impressions", evaluation: msgspec.Struct

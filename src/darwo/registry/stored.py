@@ -66,7 +66,7 @@ def decode_model(stored: bytes) -> Model:
 
 def read_model(folder: Path) -> Model:
     """The model in a folder that `write_model` made. Needs no MLflow."""
-    for name in ("MLmodel", f"{DATA}/{MODEL_FILE}"):
+    for name in ("MLmodel", *(f"{DATA}/{n}" for n in (MODEL_FILE, READING_FILE, VERSION_FILE))):
         if not (folder / name).is_file():
             raise BrokenModelError(f"The model has no {name}. Use one that `darwo train` made.")
     return decode_model((folder / DATA / MODEL_FILE).read_bytes())

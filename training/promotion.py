@@ -1,0 +1,134 @@
+"""Moving the champion alias, forwards through the gate or back to an earlier champion."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from filelock import FileLock
+
+from darwo.errors import InputError, RefusedError
+from darwo.frameworks import cause_of
+from darwo.project import Project
+from darwo.ranking.aggregates import AGGREGATE_COUNT
+from darwo.ranking.blind import BlindWeigher
+from darwo.ranking.decider import Decider
+from darwo.ranking.model import Model
+from darwo.ranking.profile import HISTORY_SIZE
+from darwo.registry.models import CHALLENGER, CHAMPION, Registry
+from darwo.registry.stored import BrokenModelError
+from darwo.training.evaluate import Evaluation
+from darwo.training.gate import against_champion, gate_failures, why_no_rival
+
+
+@dataclass(frozen=True)
+class Move:
+    champion: str
+    previous: str | None
+    notes: list[str] = field(default_factory=list)
+
+
+def promote(project: Project, version: str | None = None, force: bool = False) -> Move:
+    """Make a version, by default the challenger, champion. `force` overrides only judgement."""
+    registry = Registry(project)
+    version = registry.resolve(CHALLENGER if version is None else version)
+    with _moving(project):
+        try:
+            model = load_and_run(registry, version)
+        except BrokenModelError as error:
+            raise RefusedError(f"{error} Not even --force promotes it.") from None
+        champion = registry.aliases().get(CHAMPION)
+        if champion == version:
+            return Move(version, champion, ["It was the champion already."])
+
+        failures, notes = _judge(registry, version, model, champion)
+        if failures and not force:
+            reasons = "".join(f"\n- {failure}" for failure in failures)
+            raise RefusedError(
+                f"Version {version} was not promoted.{reasons}\n"
+                f"To promote it all the same: darwo promote {version} --force"
+            )
+        registry.crown(version)
+    return Move(version, champion, [*notes, *(f"Overridden: {failure}" for failure in failures)])
+
+
+def rollback(project: Project) -> Move:
+    """Restore the champion before this one. Each further call goes one further back."""
+    registry = Registry(project)
+    registry.resolve(CHAMPION)
+    with _moving(project):
+        champion, earlier = registry.resolve(CHAMPION), registry.earlier_champions()
+        if not earlier:
+            raise InputError(
+                f"There is no champion before version {champion} to go back to. "
+                "Choose a version with `darwo promote VERSION`."
+            )
+        notes = []
+        for version in earlier:
+            try:
+                load_and_run(registry, version)
+            except BrokenModelError as error:
+                notes.append(f"Skipped: {error}")
+            else:
+                registry.restore(version)
+                return Move(version, champion, notes)
+    raise RefusedError("\n".join([f"Version {champion} stays champion.", *notes]))
+
+
+def load_and_run(registry: Registry, version: str) -> Model:
+    """The version, once it has answered with and without candidates, or BrokenModelError."""
+    model = registry.load(version)
+    share, history = np.linspace(0.01, 0.2, 20), np.ones(HISTORY_SIZE)
+    items = [str(item) for item in range(len(share))]
+    try:
+        weigher = BlindWeigher(model)
+        weights = [
+            Decider(model).decide(items, 100 * share, share[::-1].copy(), share).weight,
+            weigher.weigh(None, history, history, "", "").weight,
+            weigher.weigh(history[:AGGREGATE_COUNT], None, None, "", "").weight,
+        ]
+        if not all(map(math.isfinite, weights)):
+            raise ValueError("it gives a weight that is not a number")
+    except Exception as error:
+        raise BrokenModelError(
+            f"Version {version} does not run: {cause_of(error)}. Train again."
+        ) from None
+    return model
+
+
+def _judge(
+    registry: Registry, version: str, model: Model, champion: str | None
+) -> tuple[list[str], list[str]]:
+    """What speaks against the version, and what else is worth knowing."""
+    settings = registry.tracking.project.settings
+    evaluation = registry.evaluation(version, Evaluation)
+    if evaluation is None:
+        return ["It has no held-out results. Promote a version that `darwo train` judged."], []
+    failures = gate_failures(evaluation, model.goal, settings)
+    if champion is None or failures:
+        return failures, []
+
+    try:
+        holdout = registry.holdout(version)
+    except BrokenModelError as error:
+        return [f"It cannot be compared with the champion. {error}"], []
+    try:
+        rival = load_and_run(registry, champion)
+    except BrokenModelError as error:
+        return [], [f"Not compared with the old champion. {error}"]
+    if reason := why_no_rival(rival, model, holdout, settings):
+        return [], [f"Not compared with version {champion}: {reason}."]
+
+    gain, clearly_less = against_champion(rival, model, holdout)
+    finding = (
+        f"Its ad revenue is {gain.value:+.2f}% ({gain.low:+.2f}% to {gain.high:+.2f}%) against "
+        f"version {champion} on the same {len(holdout):,} held-out impressions."
+    )
+    if clearly_less:
+        return [
+            f"It earns clearly less than the champion, which keeps the same goal. {finding}"
+        ], []
+    return [], [finding]
+
+
+def _moving(project: Project) -> FileLock:
+    return FileLock(project.state / "champion.lock")
