@@ -81,6 +81,14 @@ class Impressions:
         context = {n: c.take(chosen) for n, c in self._columns().items() if n in _PER_IMPRESSION}
         return replace(self._with_rows(rows, offsets), **context)
 
+    def part(self, span: slice) -> Self:
+        """A run of impressions, without a copy."""
+        start, stop, _ = span.indices(len(self))
+        offsets = self.offsets[start : stop + 1]
+        rows = slice(offsets[0], offsets[-1])
+        cut = {n: c[span if n in _PER_IMPRESSION else rows] for n, c in self._columns().items()}
+        return replace(self, offsets=offsets - offsets[0], **cut)
+
     def keep_rows(self, keep: NDArray[np.bool_]) -> Self:
         """Every impression, with only the marked candidates. Some may be left empty."""
         rows = np.flatnonzero(keep)

@@ -8,7 +8,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
-from darwo.ranking.jit import inner
+from darwo.ranking.jit import inner, kernel
 from darwo.ranking.model import Floats, Forest
 
 # A regressor's inputs are the aggregates, these three, then the aggregates' pairwise products.
@@ -56,6 +56,17 @@ def complete_inputs(inputs: Floats) -> None:
         for j in range(i):
             inputs[place] = inputs[i] * inputs[j]
             place += 1
+
+
+@kernel
+def inputs_of(aggregates: Floats) -> Floats:
+    """The inputs for rows of aggregates, with the levels and the KL left at 0."""
+    inputs = np.zeros((len(aggregates), INPUT_COUNT))
+    for row in range(len(inputs)):
+        for i in range(AGGREGATE_COUNT):
+            inputs[row, i] = aggregates[row, i]
+        complete_inputs(inputs[row])
+    return inputs
 
 
 @inner

@@ -1,0 +1,81 @@
+"""Turning the goal into two prices, through the very policy that will be served."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from scipy.optimize import brentq
+
+from darwo.errors import InputError
+from darwo.ranking.model import Floats, Prices, Rule
+from darwo.training.problem import Problem
+
+Earn = Callable[[Prices], Floats]
+"""Total ad revenue, purchases and organic revenue of a policy that is given these prices."""
+
+_PURCHASES, _TOTAL_REVENUE = range(2)
+_PRECISION = 5e-4
+_CLOSE_ENOUGH = 2e-5
+
+
+class GoalOutOfReachError(InputError):
+    """No prices meet the goal."""
+
+
+def try_prices(problem: Problem, earn: Earn) -> dict[Prices, Floats]:
+    """Search for the lowest prices that meet the goal. Returns the totals of every trial.
+
+    Purchases rise with their price. With that price set to meet their goal, total revenue rises
+    with the organic price, up to 1, where value is total revenue. So two nested roots do it.
+    """
+    trials: dict[Prices, Floats] = {}
+    purchases, total_revenue = problem.current_totals
+
+    def slack(purchase: float, organic: float) -> Floats:
+        # Maps [0, 1] onto prices from nothing to far more than any purchase brings in.
+        prices = Prices(float(total_revenue / purchases * purchase / (1.0001 - purchase)), organic)
+        if prices not in trials:
+            trials[prices] = earn(prices)
+        return problem.slack(trials[prices])
+
+    def revenue_slack(organic: float) -> float:
+        purchase = _lowest_meeting(lambda at: float(slack(at, organic)[_PURCHASES]))
+        return float(slack(purchase, organic)[_TOTAL_REVENUE])
+
+    _lowest_meeting(revenue_slack)
+    return trials
+
+
+def calibrate(
+    problem: Problem, rule_at: Callable[[Prices], Rule], proposals: Floats | None = None
+) -> Rule:
+    """The rule at the prices that earn the most ad revenue and meet the goal."""
+    trials = try_prices(problem, lambda prices: problem.totals(rule_at(prices), proposals))
+    meeting = [prices for prices, totals in trials.items() if problem.slack(totals).min() >= 0]
+    if meeting:
+        return rule_at(max(meeting, key=lambda prices: trials[prices][0]))
+    nearest = max(map(problem.slack, trials.values()), key=min)
+    goal = {"purchase": problem.goal.max_purchase_loss, "revenue": problem.goal.max_revenue_loss}
+    options = [
+        f"--max-{name}-loss {1.1 * (allowed - 100 * slack) + 0.05:.2f}"
+        for (name, allowed), slack in zip(goal.items(), nearest, strict=True)
+        if slack < 0
+    ]
+    raise GoalOutOfReachError(f"Relax the goal with {' '.join(options)}")
+
+
+def _lowest_meeting(slack: Callable[[float], float]) -> float:
+    """The lowest point of [0, 1] at which a rising function is 0 or more, or else 1."""
+    meeting = [1.0]
+
+    @cache
+    def noted(at: float) -> float:
+        found = slack(at)
+        if found >= 0:
+            meeting.append(at)
+        return 0.0 if 0 <= found < _CLOSE_ENOUGH and at < 1 else found
+
+    if noted(0.0) < 0:
+        with suppress(ValueError):  # Raised when even 1 does not meet it.
+            brentq(noted, 0.0, 1.0, xtol=_PRECISION, disp=False)
+    return min(meeting)

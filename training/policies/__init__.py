@@ -1,0 +1,47 @@
+"""The policies. Each is a file here with `fit(problem) -> Fitted`, and a line in this list."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from darwo.errors import InputError
+from darwo.ranking.model import Rule
+from darwo.training.problem import Problem
+
+POLICIES = (
+    "fixed",
+    "greedy",
+    "ols",
+    "gbt",
+    "priced",
+    "learned",
+    "bonus",
+)
+
+
+@dataclass(frozen=True)
+class Regression:
+    """What is tracked of a fitted regressor."""
+
+    name: str
+    parameters: dict[str, str | float]
+    r2: float
+    """On the examples that it was fitted to."""
+    booster: bytes | None = None
+    """In XGBoost's .ubj format."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    rule: Rule
+    regression: Regression | None = None
+
+
+def check_name(policy: str) -> None:
+    if policy not in POLICIES:
+        raise InputError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
+
+
+def fit_policy(problem: Problem, policy: str) -> Fitted:
+    check_name(policy)
+    fitted: Fitted = import_module(f"{__name__}.{policy}").fit(problem)
+    return fitted

@@ -1,0 +1,113 @@
+"""What every policy is fitted to: impressions, a placement and a goal."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from decimal import ROUND_CEILING, Context
+from functools import cached_property
+
+import numpy as np
+
+from darwo.errors import InputError
+from darwo.ranking.decider import Decider
+from darwo.ranking.decisions import Decisions
+from darwo.ranking.impressions import Impressions
+from darwo.ranking.menus import Menus, menus
+from darwo.ranking.model import Blind, Floats, Goal, Model, Placement, Rule, usual_slot_weights
+from darwo.settings.schema import Settings
+
+
+def placement_of(settings: Settings) -> Placement:
+    return Placement(
+        slot_weights=tuple(settings.slot_weights or usual_slot_weights(settings.slots)),
+        current_weight=settings.current_weight,
+        min_weight=settings.min_weight,
+        max_weight=settings.max_weight,
+        fee_rate=settings.fee_rate,
+        currency_rates=settings.currency_rates,
+    )
+
+
+class Problem:
+    """Holds the impressions after the quality filter, and what policies share about them."""
+
+    def __init__(self, impressions: Impressions, settings: Settings) -> None:
+        if settings.quality_thresholds and impressions.quality is None:
+            raise InputError(
+                "Quality thresholds are set, but the log has no quality column. "
+                "Add it, or name it under [columns] in darwo.toml."
+            )
+        self.settings, self.placement = settings, placement_of(settings)
+        self.goal = Goal(settings.max_purchase_loss, settings.max_revenue_loss)
+        self.impressions = impressions.filtered(settings.quality_thresholds)
+        self.current = self.decide(Rule(0.0, fixed_weight=settings.current_weight))
+        ad_revenue, purchases, organic_revenue = self.current.earnings.sum(axis=0)
+        if ad_revenue == 0:
+            raise InputError(
+                "The current weight earns no ad revenue on this log, so there is nothing to "
+                "improve on. Check price, ptr, ad_rate and any quality thresholds."
+            )
+        self.current_totals = np.array([purchases, ad_revenue + organic_revenue])
+
+    def model(self, rule: Rule) -> Model:
+        """A bare model, for impressions that are already filtered."""
+        return Model(
+            policy="",
+            placement=self.placement,
+            goal=self.goal,
+            rule=rule,
+            blind=Blind(self.placement.current_weight),
+        )
+
+    def decide(self, rule: Rule) -> Decisions:
+        return Decider(self.model(rule)).decide_many(self.impressions)
+
+    def totals(self, rule: Rule, proposals: Floats | None = None) -> Floats:
+        """Ad revenue, purchases and organic revenue under the rule, computed on every core."""
+        decider = Decider(self.model(rule))
+
+        def earn(part: tuple[slice, Impressions]) -> Floats:
+            known = None if proposals is None else proposals[part[0]]
+            return decider.decide_many(part[1], known).earnings
+
+        with ThreadPoolExecutor(len(self._parts)) as threads:
+            return np.asarray(np.concatenate(list(threads.map(earn, self._parts))).sum(axis=0))
+
+    def slack(self, totals: Floats) -> Floats:
+        """By what share purchases and total revenue exceed the goal. Takes one row, or many."""
+        ad_revenue, purchases, organic_revenue = totals.T
+        reached = np.stack([purchases, ad_revenue + organic_revenue], axis=-1)
+        allowed = np.array([self.goal.max_purchase_loss, self.goal.max_revenue_loss]) / 100
+        # The last term keeps the current weight itself from missing the goal by rounding.
+        return np.asarray(reached / self.current_totals - 1 + allowed + 1e-12)
+
+    @cached_property
+    def menus(self) -> Menus:
+        return menus(self.impressions, self.placement)
+
+    def current_kl(self, share: float) -> float:
+        """The KL that this share of impressions keeps to under the current weight."""
+        return _rounded_up(np.quantile(self.current.kl, share))
+
+    @cached_property
+    def kl_budget(self) -> float:
+        return self.current_kl(0.9) if self.settings.kl_budget is None else self.settings.kl_budget
+
+    @cached_property
+    def paper_kl_budget(self) -> float:
+        """As set, or else the median KL over all weights."""
+        if self.settings.kl_budget is not None:
+            return self.settings.kl_budget
+        widths = self.menus.end - self.menus.start
+        return _rounded_up(np.quantile(self.menus.kl, 0.5, weights=widths, method="inverted_cdf"))
+
+    @cached_property
+    def _parts(self) -> list[tuple[slice, Impressions]]:
+        count = len(self.impressions)
+        size = max(2000, -(-count // (os.cpu_count() or 1)))
+        spans = [slice(start, start + size) for start in range(0, count, size)]
+        return [(span, self.impressions.part(span)) for span in spans]
+
+
+def _rounded_up(kl: np.floating) -> float:
+    """To four digits, so that a budget as printed is the budget as used."""
+    return float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(float(kl)))
