@@ -1,0 +1,140 @@
+"""The columns that darwo asks for, and how they are found among a file's headings."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Literal
+
+from darwo.settings.schema import Settings
+from darwo.tables.cells import Selection
+from darwo.tables.findings import ORIGIN, Findings, Problem
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Literal["text", "number", "rate", "percent", "flag", "time"] = "number"
+    """`6%` is 0.06 in a rate, which lies in [0, 1], and 6 in a percent."""
+    required: bool = True
+    aliases: tuple[str, ...] = ()
+    low: float = -math.inf
+    high: float = math.inf
+    blanks: bool | None = None
+    """Whether cells may be empty. By default they may in a column that is not required."""
+
+
+IMPRESSION_ID = Column("impression_id", "text")
+TIMESTAMP = Column("timestamp", "time", required=False, blanks=False)
+CONTEXT_COLUMNS = (
+    IMPRESSION_ID,
+    TIMESTAMP,
+    Column("marketplace", "text", required=False),
+    Column("category", "text", required=False),
+    Column("seed_item_id", "text", required=False),
+)
+CANDIDATE_COLUMNS = (
+    Column("item_id", "text"),
+    Column("price", low=0),
+    Column("ptr", "rate"),
+    Column("ad_rate", "rate"),
+    Column("fee_rate", "rate", required=False),
+    Column("quality", required=False),
+    Column("purchased", "flag", required=False),
+)
+LOG_COLUMNS = CONTEXT_COLUMNS + CANDIDATE_COLUMNS
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to take from a table. With `rest`, the other columns too, under their headings."""
+
+    columns: Sequence[Column]
+    settings: Settings
+    rest: bool = False
+
+    def header_among(self, rows: Sequence[Sequence[str]]) -> int:
+        """Which of a file's first rows is its header. A title names fewer of the columns."""
+        return max(
+            range(len(rows)), key=lambda i: (self.known(rows[i]), sum(map(bool, rows[i])), -i)
+        )
+
+    def known(self, headings: Sequence[str]) -> int:
+        return sum(bool(self._matches(column, headings)) for column in self.columns)
+
+    def select(
+        self,
+        headings: Sequence[str],
+        findings: Findings,
+        file: int = 0,
+        partition: Mapping[str, str | None] | None = None,
+    ) -> Selection:
+        """Find the columns in a file, or else among the names of its folders."""
+        positions, constants = {}, {}
+        folders = list((partition or {}).items())
+        for column in self.columns:
+            if matches := self._matches(column, headings):
+                positions[column.name] = matches[0]
+            elif in_folders := self._matches(column, [name for name, _ in folders]):
+                constants[column.name] = folders[in_folders[0]][1]
+            if len(matches) > 1:
+                listed = " or ".join(repr(headings[match]) for match in matches)
+                remedy = "Remove one, or name the right one under [columns] in darwo.toml."
+                findings.add_file(Problem(f"could be {listed}", remedy), file, column.name)
+        others = {name: i for i, name in enumerate(headings) if i not in positions.values()}
+        for column in self.columns:
+            if column.name not in positions | constants:
+                self._report_absent(column, list(others), file, findings)
+        if self.rest:
+            reserved = {"", ORIGIN, *(column.name for column in self.columns)}
+            positions |= {name: i for name, i in others.items() if name not in reserved}
+            reserved |= {*positions, *headings}
+            known = {name for name, _ in folders if self.known([name])}
+            constants |= {name: value for name, value in folders if name not in reserved | known}
+        return Selection(dict(sorted(positions.items(), key=lambda pair: pair[1])), constants)
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        mapping = self.settings.columns
+        return {_key(mapping[column.name]) for column in self.columns if column.name in mapping}
+
+    def _matches(self, column: Column, headings: Sequence[str]) -> list[int]:
+        mapped = self.settings.columns.get(column.name)
+        if mapped == "":
+            return []
+        # darwo's own names still count, so one project can read its simulated and decision logs.
+        own = [name for name in (column.name, *column.aliases) if _key(name) not in self._taken]
+        in_percent = (
+            column.kind == "percent" or column.name in self.settings.reading.percent_columns
+        )
+        keys = [_key(heading.replace("%", "") if in_percent else heading) for heading in headings]
+        for name in [mapped, *own] if mapped else own:
+            matches = [i for i, heading in enumerate(headings) if heading == name]
+            if matches := matches or [i for i, key in enumerate(keys) if key == _key(name)]:
+                return matches
+        return []
+
+    def _report_absent(
+        self, column: Column, others: list[str], file: int, findings: Findings
+    ) -> None:
+        mapped = self.settings.columns.get(column.name)
+        absent = f"is missing, and so is {mapped!r}" if mapped else "is missing"
+        if column.required:
+            keys = {_key(heading): heading for heading in others if heading}
+            close = get_close_matches(_key(mapped or column.name), keys, n=1)
+            guess = keys[close[0]] if close else "your heading"
+            remedy = f'Add it, or put {column.name} = "{guess}" under [columns] in darwo.toml.'
+            if "%" in guess:
+                remedy += " If 6 there means 6%, list it in percent_columns under [reading]."
+            if keys and not close:
+                remedy += f" Unused headings: {', '.join(repr(h[:40]) for h in others[:12])}."
+            findings.add_file(Problem(absent, remedy), file, column.name)
+        elif mapped:
+            findings.add_file(Problem(absent), file, column.name)
+
+
+def _key(heading: str) -> str:
+    """`Ad Rate` is ad_rate. `Ad Rate %` is not, as 0.5 there could mean either."""
+    return re.sub(r"[^\w%]|_", "", heading.casefold())

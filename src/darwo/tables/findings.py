@@ -1,0 +1,177 @@
+"""What is wrong with a table, gathered from all its parts so that it can be told at once."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from darwo.errors import InputError
+from darwo.ranking.model import Ints
+
+Mask = NDArray[np.bool_]
+
+ORIGIN = "_origin"
+"""The column that says where each row came from: its file's index, then its row number."""
+ROW_BITS = 40
+_EXAMPLES = 3
+
+
+class Problem(NamedTuple):
+    what: str
+    remedy: str = ""
+    """A problem without one is a note: darwo knows what to do, and says so."""
+
+
+NO_ROWS = Problem("has no rows", "Check that the export finished.")
+
+
+class Example(NamedTuple):
+    origin: int
+    value: str = ""
+    impression_id: str = ""
+
+
+@dataclass
+class _Tally:
+    rows: int = 0
+    files: set[int] = field(default_factory=set)
+    examples: list[Example] = field(default_factory=list)
+
+    def add(self, rows: int, files: Iterable[int], examples: Iterable[Example]) -> None:
+        self.rows += rows
+        self.files.update(files)
+        self.examples = sorted([*self.examples, *examples])[:_EXAMPLES]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One kind of problem in one column. `count` is in rows, and 0 if whole files have it."""
+
+    problem: str
+    remedy: str
+    column: str | None
+    count: int
+    files: list[str]
+    examples: list[dict[str, Any]]
+
+    def __str__(self) -> str:
+        where = self.files[:1]
+        if len(self.files) > 1:
+            where = [f"{self.files[0]} and {counted(len(self.files) - 1, 'more file')}"]
+        where += [f"column {self.column}"] if self.column else []
+        where += [counted(self.count, "row")] if self.count else []
+        lines = [": ".join(filter(None, [", ".join(where), f"{self.problem}."]))]
+        lines += [self._example(**example) for example in self.examples]
+        return "\n    ".join(filter(None, [*lines, self.remedy]))
+
+    def _example(self, file: str, row: int, value: str, impression_id: str) -> str:
+        place = f"{file} row {row}" if len(self.files) > 1 else f"row {row}"
+        owner = f" (impression {impression_id!r})" if impression_id else ""
+        return f"{place}{owner}: {value!r}" if value else f"{place}{owner}"
+
+
+class Findings:
+    """Faults and notes. Its size does not grow with the number of rows that have them."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[tuple[Problem, str | None], _Tally] = {}
+
+    @property
+    def faulty(self) -> bool:
+        return any(problem.remedy for problem, _ in self._tallies)
+
+    def add_file(self, problem: Problem, file: int | None, column: str | None = None) -> None:
+        self._tally(problem, column).add(0, [] if file is None else [file], [])
+
+    def add_line(self, problem: Problem, origin: int, text: str) -> None:
+        self._tally(problem, None).add(1, [origin >> ROW_BITS], [Example(origin, _short(text))])
+
+    def add_rows(
+        self,
+        problem: Problem,
+        column: str | None,
+        table: pa.Table,
+        marked: Mask,
+        sizes: Ints | None = None,
+    ) -> None:
+        """Record the marked rows of `table`. With `sizes`, each stands for that many."""
+        rows = np.flatnonzero(marked)
+        if not len(rows):
+            return
+        origins = table[ORIGIN].to_numpy()[rows]
+        examples = [
+            Example(row[ORIGIN], _short(row.get(column)), _short(row.get("impression_id")))
+            for row in (_row(table, index) for index in rows[np.argsort(origins)[:_EXAMPLES]])
+        ]
+        count = len(rows) if sizes is None else int(sizes[rows].sum())
+        self._tally(problem, column).add(count, np.unique(origins >> ROW_BITS).tolist(), examples)
+
+    def update(self, other: "Findings") -> None:
+        for key, tally in other._tallies.items():
+            self._tally(*key).add(tally.rows, tally.files, tally.examples)
+
+    def listed(self, names: Sequence[str]) -> tuple[list[Finding], list[Finding]]:
+        """The faults and the notes, given the files' names."""
+        found = [
+            Finding(
+                *problem,
+                column=column,
+                count=tally.rows,
+                files=[names[file] for file in sorted(tally.files)],
+                examples=[_placed(example, names) for example in tally.examples],
+            )
+            for (problem, column), tally in self._tallies.items()
+        ]
+        return [one for one in found if one.remedy], [one for one in found if not one.remedy]
+
+    def report(self, names: Sequence[str]) -> None:
+        """Raise one error that lists every fault, or else warn of the notes."""
+        faults, notes = self.listed(names)
+        if faults:
+            heading = f"Found {counted(len(faults), 'fault')}.\n" if len(faults) > 1 else ""
+            raise InputError(heading + "\n".join(map(str, faults)))
+        for note in notes:
+            logging.getLogger("darwo").warning("Note: %s", note)
+
+    def _tally(self, problem: Problem, column: str | None) -> _Tally:
+        return self._tallies.setdefault((problem, column), _Tally())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def file_and_row(origin: Any) -> tuple[Any, Any]:
+    """Splits one origin, or an array of them."""
+    return origin >> ROW_BITS, origin & ((1 << ROW_BITS) - 1)
+
+
+def _placed(example: Example, names: Sequence[str]) -> dict[str, Any]:
+    file, row = file_and_row(example.origin)
+    return {
+        "file": names[file],
+        "row": row,
+        "value": example.value,
+        "impression_id": example.impression_id,
+    }
+
+
+def _row(table: pa.Table, index: int) -> dict[str | None, Any]:
+    def cell(column: pa.ChunkedArray) -> Any:
+        try:
+            return column[index].as_py()
+        except (ValueError, OverflowError):  # Such as a date past the year 9999.
+            return None
+
+    return {name: cell(table[name]) for name in table.column_names}
+
+
+def _short(value: object) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    text = "" if value is None else str(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

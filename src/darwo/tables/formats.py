@@ -1,0 +1,60 @@
+"""Any file as batches of cells. Its first bytes say what it is, whatever its name."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zipfile import BadZipFile
+
+import pyarrow as pa
+
+from darwo.tables.cells import Cells
+from darwo.tables.columns import Wanted
+from darwo.tables.delimited import encoding_of, read_delimited
+from darwo.tables.findings import Findings, Problem
+from darwo.tables.parquet import is_parquet, read_parquet
+from darwo.tables.records import read_json, read_workbook
+from darwo.tables.sources import File
+
+_ENCODING = Problem(
+    "is not UTF-8, or not in the encoding that the settings name",
+    'Save it as UTF-8, or set encoding under [reading] in darwo.toml, such as "cp1252".',
+)
+_NOT_A_TABLE = Problem(
+    "is not Parquet, CSV, TSV, JSON Lines or xlsx", "Export it in one of these formats."
+)
+
+
+def read_cells(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
+    with reading(file, findings):
+        if is_parquet(file):
+            yield from read_parquet(file, wanted, findings)
+            return
+        head = file.head()
+        text = head.decode(encoding_of(head, wanted), errors="replace").lstrip()
+        if head.startswith(b"PK\x03\x04"):
+            batches = read_workbook(file, wanted, findings)
+        elif re.match(r"\{|\[\s*\{", text):
+            batches = read_json(file, head, wanted, findings)
+        elif "\0" in text[:32]:
+            findings.add_file(_NOT_A_TABLE, file.index)
+            return
+        else:
+            batches = read_delimited(file, head, wanted, findings) if text else iter(())
+        yield from batches
+
+
+@contextmanager
+def reading(file: File, findings: Findings) -> Iterator[None]:
+    """A file that cannot be read is one more fault, and the other files are still checked."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, pa.ArrowException, BadZipFile, csv.Error) as error:
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            problem = _ENCODING
+        elif isinstance(error, FileNotFoundError | PermissionError):
+            problem = Problem("cannot be opened", "Check that it is there and may be read.")
+        else:
+            reason = str(error).strip().partition("\n")[0][:160].rstrip(".")
+            problem = Problem(f"is cut off or damaged ({reason})", "Export it again.")
+        findings.add_file(problem, file.index)

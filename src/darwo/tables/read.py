@@ -1,0 +1,80 @@
+"""Any table that fits in memory, such as A/B results or an exploration log."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from darwo.errors import InputError
+from darwo.settings.schema import Settings
+from darwo.tables.cells import Cells
+from darwo.tables.columns import Column, Wanted
+from darwo.tables.findings import NO_ROWS, ORIGIN, Findings, Problem, file_and_row
+from darwo.tables.formats import read_cells
+from darwo.tables.sources import Source, list_files
+from darwo.tables.values import converted, shown_date_orders, with_date_order
+
+FILE, ROW = "_file", "_row"
+
+_TOTAL = Problem("is a total of the rows above", "Remove it.")
+
+
+def read_table(
+    source: Source, columns: Sequence[Column], settings: Settings, rest: bool = False
+) -> pa.Table:
+    """The columns that are there, checked, with each row's FILE and ROW. Empty cells are null.
+
+    With `rest`, the other columns come too, as the file has them.
+    """
+    findings = Findings()
+    files = list_files(source, findings)
+    batches = []
+    for file in files:
+        read = [c for c in read_cells(file, Wanted(columns, settings, rest), findings) if len(c)]
+        if read:
+            _check_last_row(read[-1], findings)
+        batches += read
+    orders = {order for cells in batches for order in shown_date_orders(cells, columns)}
+    reading = with_date_order(settings.reading, orders)
+    tables = [_with_nulls(converted(c, columns, reading, findings), columns) for c in batches]
+    if not tables and not findings.faulty:
+        findings.add_file(NO_ROWS, 0)
+    names = [file.name for file in files]
+    findings.report(names)
+
+    try:
+        table = pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"{names[0]}: a column changes its type. {error}") from None
+    indices, rows = file_and_row(table[ORIGIN].to_numpy())
+    table = table.drop_columns([c for c in (ORIGIN, FILE, ROW) if c in table.column_names])
+    in_file = pa.DictionaryArray.from_arrays(indices.astype(np.int32), names)
+    return table.append_column(FILE, in_file).append_column(ROW, pa.array(rows))
+
+
+def place(table: pa.Table, index: int) -> str:
+    """Where a row of `read_table` came from, for a message."""
+    return f"{table[FILE][index].as_py()} row {table[ROW][index].as_py()}"
+
+
+def _check_last_row(cells: Cells, findings: Findings) -> None:
+    last = cells.slice(len(cells) - 1)
+    for name in last.column_names:
+        is_text = last[name].type == pa.string()
+        if is_text and re.fullmatch(r"(?i)(grand )?totals?:?", last[name][0].as_py() or ""):
+            # In a long table, "Total" may be one of a column's ordinary values.
+            if pc.sum(pc.equal(cells[name], last[name][0])).as_py() == 1:
+                findings.add_rows(_TOTAL, name, last, np.ones(1, np.bool_))
+            return
+
+
+def _with_nulls(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
+    for column in columns:
+        if column.name in table.column_names and column.kind != "time":
+            values = table[column.name]
+            empty = pc.equal(values, "") if column.kind == "text" else pc.is_nan(values)
+            position = table.column_names.index(column.name)
+            table = table.set_column(position, column.name, pc.if_else(empty, None, values))
+    return table

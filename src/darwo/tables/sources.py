@@ -1,0 +1,145 @@
+"""The files behind a path, a folder, a pattern or a URL."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+import fsspec
+import pyarrow as pa
+from fsspec.implementations.local import LocalFileSystem
+
+from darwo.errors import InputError
+from darwo.tables.findings import ROW_BITS, Findings, Problem
+
+Source = str | os.PathLike[str]
+
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json"}
+_SUFFIXES |= {".xlsx", ".gz", ".zst", ".bz2", ""}  # Hive's files have no suffix.
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or a folder on any fsspec file system. It can be sent to a worker."""
+
+    fs: Any
+    path: str
+
+    @classmethod
+    def of(cls, source: Source) -> "Location":
+        text = os.fspath(source)
+        if "://" not in text:
+            return cls(LocalFileSystem(), LocalFileSystem._strip_protocol(text))
+        try:
+            return cls(*fsspec.url_to_fs(text))
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot use {shown(source)}: {error}") from None
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
+
+    def open(self, mode: str = "rb") -> Any:
+        # Arrow's own files are read without the GIL.
+        return pa.OSFile(self.path, mode) if self.is_local else self.fs.open(self.path, mode)
+
+
+@dataclass(frozen=True)
+class File:
+    index: int
+    name: str
+    location: Location
+    version: str
+    """Differs once the file has changed."""
+
+    @property
+    def origin(self) -> int:
+        return self.index << ROW_BITS
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The columns that Hive and Spark write as folder names: marketplace=US."""
+        pairs = (part.partition("=") for part in PurePosixPath(self.location.path).parts[:-1])
+        return {
+            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for name, equals, value in pairs
+            if equals
+        }
+
+    @contextmanager
+    def stream(self) -> Iterator[Any]:
+        """The file's bytes, decompressed."""
+        with self.location.open() as raw:
+            start = raw.read(4)
+        codec = next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
+        with self.location.open() as raw:
+            yield pa.input_stream(raw, compression=codec)
+
+    def head(self) -> bytes:
+        with self.stream() as stream:
+            return bytes(stream.read(1 << 18))
+
+
+def shown(source: Source) -> str:
+    """A name for messages, without the password or the signature that a URL may carry."""
+    text = os.fspath(source)
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text
+
+
+def list_files(source: Source, findings: Findings) -> list[File]:
+    root, name = Location.of(source), shown(source)
+    try:
+        entries = _entries(root, name, findings)
+    except OSError as error:
+        reason = error.strerror or type(error).__name__
+        raise InputError(f"Cannot read {name}: {reason}. Check the path.") from None
+    if not entries:
+        raise InputError(f"{name} holds no Parquet, CSV or JSON Lines file. Check the path.")
+    return [
+        File(index, label, Location(root.fs, path), str(info))
+        for index, (path, label, info) in enumerate(sorted(entries))
+    ]
+
+
+def _entries(root: Location, name: str, findings: Findings) -> list[tuple[str, str, Any]]:
+    if "*" in root.path and not root.fs.exists(root.path):
+        found = root.fs.glob(root.path, detail=True)
+        top, name = (text.split("*")[0].rpartition("/")[0] for text in (root.path, name))
+    elif (info := root.fs.info(root.path))["type"] == "directory":
+        found, top = root.fs.find(root.path, withdirs=True, detail=True), root.path.rstrip("/")
+    elif info["type"] == "file":
+        return [(root.path, name, info)]
+    else:
+        raise InputError(f"{name} is a pipe or a device. Save it to a file first.")
+
+    entries = []
+    for path, info in found.items():
+        inner = PurePosixPath(path.removeprefix(top).lstrip("/"))
+        label = os.path.join(name, inner)
+        if inner.name in ("_delta_log", ".hoodie") or inner.match("metadata/*.metadata.json"):
+            raise InputError(
+                f"{name} is a Delta, Hudi or Iceberg table, whose files include deleted rows. "
+                "Export it as plain Parquet."
+            )
+        if info["type"] == "directory" or any(map(_is_marker, inner.parts)):
+            continue
+        if root.is_local and os.path.isdir(path):
+            entries += _entries(Location(root.fs, path), label, findings)  # A linked folder.
+        elif inner.suffix.lower() in _SUFFIXES:
+            entries.append((path, label, info))
+        else:
+            findings.add_file(Problem(f"{label} is not named like a table, and was skipped"), None)
+    return entries
+
+
+def _is_marker(part: str) -> bool:
+    """Such as _SUCCESS, a checksum, or the lock file of an open workbook."""
+    return (part.startswith((".", "_", "~$")) and "=" not in part) or part.endswith("$folder$")

@@ -1,0 +1,172 @@
+"""From cells to checked values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from darwo.ranking.model import Floats, Ints
+from darwo.settings.reading import ReadingSettings
+from darwo.tables.cells import Cells, marked, whole
+from darwo.tables.columns import Column
+from darwo.tables.delimited import DELIMITER
+from darwo.tables.findings import Findings, Mask, Problem
+from darwo.tables.numbers import Problems, decimal_mark, floats, numbers
+from darwo.tables.times import date_orders, times
+
+TIME = pa.timestamp("us", "UTC")
+
+_EMPTY = Problem("is empty", "Fill it in, or remove these rows.")
+_NOT_A_FLAG = Problem("is neither true nor false", "Use 1 and 0, or true and false.")
+_ROUNDED_ID = Problem(
+    "is a floating-point number, which cannot hold an id exactly", "Export it as text."
+)
+_FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
+_FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], 0.0)
+
+
+def with_date_order(reading: ReadingSettings, shown: set[str]) -> ReadingSettings:
+    """The settings, with the order of day and month filled in if all the dates agree on it."""
+    if reading.date_order or len(shown) != 1:
+        return reading
+    return reading.model_copy(update={"date_order": next(iter(shown))})
+
+
+def shown_date_orders(cells: Cells, columns: Sequence[Column]) -> set[str]:
+    dated = [c.name for c in columns if c.kind == "time" and c.name in cells.column_names]
+    return {order for name in dated for order in date_orders(_plain(cells[name]))}
+
+
+def converted(
+    cells: Cells,
+    columns: Sequence[Column],
+    reading: ReadingSettings,
+    findings: Findings,
+    sizes: Ints | None = None,
+) -> pa.Table:
+    """The cells with these columns converted: text, times, and float64 with NaN for empty.
+
+    With `sizes`, each row stands for that many equal ones.
+    """
+    present = [column for column in columns if column.name in cells.column_names]
+    delimiter = (cells.schema.metadata or {}).get(DELIMITER, b"").decode()
+    numeric = [cells[c.name] for c in present if c.kind in ("number", "rate", "percent")]
+    reader = _Reader(reading, reading.decimal_mark or decimal_mark(numeric, delimiter))
+    values = dict(zip(cells.column_names, cells.columns, strict=True))
+    for column in present:
+        values[column.name], problems = reader.read(_plain(cells[column.name]), column)
+        for problem, rows in problems.items():
+            findings.add_rows(problem, column.name, cells, rows, sizes)
+    return pa.table(values)
+
+
+def as_text(cells: pa.ChunkedArray) -> pa.Array:
+    """Ids as `converted` gives them, with no report of their faults."""
+    return _Reader(ReadingSettings(), None).read(_plain(cells), Column("", "text"))[0]
+
+
+def is_filled(cells: pa.ChunkedArray) -> bool:
+    values = _plain(cells)
+    if values.type == pa.string():
+        return bool(pc.any(pc.not_equal(values, "")).as_py())
+    return bool(values.null_count < len(values))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    reading: ReadingSettings
+    decimal_mark: str | None
+
+    def read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Problems]:
+        try:
+            values, empty, problems = self._read(cells, column)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            what = f"has the type {cells.type}, which is no {column.kind}"
+            problem = Problem(what, "Export it as plain values, one to a row.")
+            values, _, _ = self._read(pa.nulls(len(cells), pa.string()), column)
+            return values, {problem: np.ones(len(cells), np.bool_)}
+        may_be_empty = not column.required if column.blanks is None else column.blanks
+        if not may_be_empty and empty.any():
+            problems[_EMPTY] = np.logical_and.reduce([empty, *(~m for m in problems.values())])
+        return values, problems
+
+    def _read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Mask, Problems]:
+        if column.kind == "text":
+            text, problems = _text(cells)
+            return text, marked(pc.equal(pc.binary_length(text), 0)), problems
+        if column.kind == "time":
+            values, problems = times(cells, self.reading.date_order)
+            empty = np.isnan(values)
+            micros = np.where(empty, 0, values.clip(0, 2**53)).astype(np.int64)
+            return pa.array(micros, TIME, mask=empty), empty, problems
+        values, problems = _flags(cells) if column.kind == "flag" else self._numbers(cells, column)
+        return pa.array(values), np.isnan(values), problems
+
+    def _numbers(self, cells: pa.Array, column: Column) -> tuple[Floats, Problems]:
+        in_percent = column.name in self.reading.percent_columns and column.kind == "rate"
+        exponent = "" if in_percent else {"rate": "e-2", "percent": ""}.get(column.kind)
+        values, problems = numbers(cells, self.decimal_mark, exponent)
+        if in_percent:
+            values = np.round(values / 100, 15)  # 5.6 / 100 is not the double nearest to 0.056.
+        return values, problems | _out_of_range(values, column)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    """One array, with every kind of text as Arrow's ordinary string."""
+    cells = whole(column)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if cells.type in (pa.large_string(), pa.string_view(), pa.null()):
+        return cells.cast(pa.string())
+    return cells
+
+
+def _text(cells: pa.Array) -> tuple[pa.Array, Problems]:
+    problems = {}
+    if pa.types.is_floating(cells.type):
+        # pandas makes floats of a column of integer ids as soon as one is missing.
+        values = floats(cells)
+        limit = 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
+        problems[_ROUNDED_ID] = np.abs(values) >= limit
+        is_whole = (values == np.floor(values)) & ~problems[_ROUNDED_ID]
+        digits = pa.array(np.where(is_whole, values, 0).astype(np.int64)).cast(pa.string())
+        spelt = pc.if_else(np.isnan(values), "", cells.cast(pa.string()))
+        cells = pc.if_else(is_whole, digits, spelt)
+    elif cells.type == pa.uuid():
+        cells = pa.array([value and str(value) for value in cells.to_pylist()], pa.string())
+    text = cells.cast(pa.string())
+    return text.fill_null("") if text.null_count else text, problems
+
+
+def _flags(cells: pa.Array) -> tuple[Floats, Problems]:
+    if cells.type == pa.string():
+        words = pc.index_in(pc.ascii_lower(cells), pa.array(list(_FLAGS)))
+        spelt = pc.if_else(words.is_valid(), pa.array(_FLAGS.values()).take(words), np.nan)
+        values, problems = numbers(pc.if_else(words.is_valid(), "0", cells), ".", None)
+        values = np.where(marked(words.is_valid()), floats(spelt), values)
+    else:
+        values, problems = numbers(cells, ".", None)
+    other = (values != 0) & (values != 1) & ~np.isnan(values)
+    return values, {_NOT_A_FLAG: np.logical_or.reduce([other, *problems.values()])}
+
+
+def _out_of_range(values: Floats, column: Column) -> Problems:
+    low, high = (0, 1) if column.kind == "rate" else (column.low, column.high)
+    least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if low <= least and most <= high and np.isfinite([least, most]).all():
+        return {}
+    remedy = "Correct these values."
+    finite = np.isfinite(values)
+    too_high = Problem(f"is above {high:g}", remedy)
+    if column.kind == "rate":
+        too_high = too_high._replace(
+            remedy="Write a fraction, as 0.06, or 6%. If the whole column is in percent, put "
+            f'percent_columns = ["{column.name}"] under [reading] in darwo.toml.'
+        )
+    return {
+        Problem("is infinite", remedy): np.isinf(values),
+        Problem(f"is below {low:g}", remedy): finite & (values < low),
+        too_high: finite & (values > high),
+    }
