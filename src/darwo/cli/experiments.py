@@ -1,0 +1,125 @@
+"""The options that `lift` and `tune` share, and how their results are read."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from darwo.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from darwo.project import Project
+    from darwo.registry.study import Study
+    from darwo.training.afa.evaluator.export import Export
+
+ResultsArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="RESULTS", help="An A/B platform's export, or outcomes for the decision log."
+    ),
+]
+ControlOption = Annotated[
+    str | None,
+    typer.Option("--control", metavar="ARM", help="The control arm, if its name does not say."),
+]
+ShareOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--share",
+        metavar="ARM=SHARE",
+        help="An arm's planned share of traffic, as in control=50%. Others divide the rest.",
+    ),
+]
+DecisionsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--decisions",
+        metavar="FOLDER",
+        help="The decision log to join outcomes with. Default: the one in the settings.",
+    ),
+]
+ExperimentOption = Annotated[
+    str | None, typer.Option("--experiment", metavar="ID", help="Take only this experiment.")
+]
+CumulativeOption = Annotated[
+    bool | None,
+    typer.Option("--cumulative/--daily", help="Whether each day's row includes earlier days."),
+]
+
+
+def read_results(
+    source: str,
+    project: "Project",
+    decisions: Path | None,
+    experiment: str | None,
+    study: "Study | None" = None,
+) -> "Export":
+    from darwo import progress
+    from darwo.training.afa.evaluator.decisions import is_outcomes, with_decisions
+    from darwo.training.afa.evaluator.export import read_export
+
+    export = read_export(source, project.settings, study.plan.bounds if study else ())
+    if decisions is None and not is_outcomes(export):
+        return export
+    with progress.step("Joining the decision log"):
+        prefix = f"{study.name}/" if study else ""
+        return with_decisions(export, project, decisions, experiment, prefix)
+
+
+def named(option: str, values: Iterable[str] | None, default: str | None = None) -> dict[str, str]:
+    """`NAME=VALUE` pairs, from a repeated option or between commas. A bare value is `default`'s."""
+    pairs: dict[str, str] = {}
+    for value in values or ():
+        for pair in value.split(",") if value.count("=") > 1 else [value]:
+            name, _, text = (part.strip() for part in pair.rpartition("="))
+            if not (name := name or default or ""):
+                raise InputError(f"{option} {value!r} has no name. Write NAME=VALUE.")
+            if name in pairs:
+                raise InputError(f"{option} gives {name} twice. Keep one.")
+            pairs[name] = text
+    return pairs
+
+
+def numbers(
+    option: str, values: Iterable[str] | None, default: str | None = None
+) -> dict[str, float]:
+    return {name: number(option, text) for name, text in named(option, values, default).items()}
+
+
+def shares(values: Iterable[str] | None) -> dict[str, float]:
+    """A share with a percent sign becomes a fraction, as 1% could otherwise mean everything."""
+    return {
+        arm: number("--share", text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        for arm, text in named("--share", values).items()
+    }
+
+
+def number(option: str, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{option} has {text!r}, which is not a number. Write it like 0.45.")
+    return value
+
+
+def percent(lift: float, low: float = math.nan, high: float = math.nan) -> str:
+    """A lift, with its interval if it has one."""
+    interval = "" if math.isnan(low) else f" ({low:+.2f}, {high:+.2f})"
+    return "" if math.isnan(lift) else f"{lift:+.2f}%{interval}"
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> "Table":
+    from rich import box
+    from rich.table import Column, Table
+
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        drawn.add_row(*row)
+    return drawn

@@ -1,0 +1,98 @@
+"""Outcomes joined with a decision log that is small enough to add up by hand."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from darwo.training.afa.evaluator.decisions import FORMAT_KEY
+
+# Each request has the items a, b and c. Its last field is how many of them were shown.
+REQUESTS = [
+    ("v1/v2", "champion", "ann", "i1", "US", 2),
+    ("v1/v2", "champion", "ann", "i2", "US", 0),
+    ("v1/v2", "champion", "bob", "i3", "UK", 2),
+    ("v1/v2", "challenger", "cy", "i4", "US", 3),
+    ("v1/v2", "challenger", "cy", "i4", "US", 3),
+    ("v1/v2", "challenger", "di", "i5", "UK", 2),
+    ("v0/v1", "champion", "ann", "i6", "US", 1),
+    ("v0/v1", "challenger", "eve", "i7", "US", 1),
+    (None, None, None, "i8", "US", 1),
+]
+FIELDS = ("experiment", "arm", "unit_id", "impression_id", "marketplace")
+
+
+def write_log(path, version="1"):
+    rows = [
+        dict(zip(FIELDS, request, strict=True))
+        | {"item_id": item, "price": 10.0 * slot, "ad_rate": 0.1, "quality": 1 / slot}
+        | {"position": slot if slot <= shown else None}
+        for *request, shown in REQUESTS
+        for slot, item in enumerate("abc", 1)
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.Table.from_pylist(rows, metadata={FORMAT_KEY: version}), path)
+
+
+@pytest.fixture
+def lift(cli, tmp_path):
+    write_log(tmp_path / "logged" / "2026-01-01" / "a.parquet")
+    (tmp_path / "logged" / "2026-01-01" / ".unfinished.parquet").write_text("half")
+    settings = '[currency_rates]\nUK = 2\n[serving]\ndecision_log = "logged"\n'
+    (tmp_path / "darwo.toml").write_text(settings)
+
+    def run(text, *options):
+        (tmp_path / "outcomes.csv").write_text(text)
+        answer = cli("lift", tmp_path / "outcomes.csv", "--json", "--project", tmp_path, *options)
+        return json.loads(answer.stdout)
+
+    return run
+
+
+def overall(answer):
+    rows = [row for row in answer["lifts"] if row["marketplace"] is None]
+    assert {row["experiment"] for row in rows} == {"v1/v2"}
+    return {row["metric"]: pytest.approx((row["value_control"], row["value"])) for row in rows}
+
+
+def test_impressions_count_once_and_those_without_outcomes_count_nothing(lift):
+    answer = lift("impression_id,clicks,revenue\ni1,1,3\ni4,1,1\ni4,1,1\ni5,1,4\ni8,1,9\n")
+    assert overall(answer) == {
+        "scale": (4 / 3, 5 / 2),
+        "ctr": (1 / 4, 3 / 5),
+        "quality": (3 / 4, (3 + 1 / 3) / 5),
+        "revenue": (3 / 3, (2 + 2 * 4) / 2),
+    }
+    assert answer["sample_ratio"][0]["counts"] == {"champion": 2, "challenger": 2}
+    assert "1 rows of outcomes" in answer["notes"][0]
+
+
+def test_purchased_items_earn_their_logged_ad_fee(lift):
+    answer = lift("impression_id,item_id,purchased\ni1,b,true\ni1,c,true\ni4,c,true\ni4,a,false\n")
+    assert overall(answer)["revenue"] == (2 / 3, 3 / 2)
+
+
+def test_outcomes_by_user_need_one_experiment(lift):
+    text = "user_id,purchases\nbob,1\nann,1\ndi,1\n"
+    assert "row 3" in lift(text)["error"]
+    assert overall(lift(text, "--experiment", "v1/v2"))["purchases"] == (2 / 3, 1 / 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("impression_id,clicks\ni4,1\ni3,3\n", "row 3: clicks is above ads_shown"),
+        ("impression_id,clicks\nnone,1\n", "No impression_id in the outcomes"),
+        ("impression_id,likes\ni1,1\n", "Outcomes need"),
+    ],
+)
+def test_bad_outcomes_are_refused(lift, text, message):
+    assert message in lift(text)["error"]
+
+
+def test_a_newer_or_damaged_log_is_refused(lift, tmp_path):
+    write_log(tmp_path / "logged" / "b.parquet", version="2")
+    assert "Upgrade darwo" in lift("impression_id,clicks\ni1,1\n")["error"]
+    (tmp_path / "logged" / "b.parquet").write_text("cut short")
+    assert "b.parquet is damaged" in lift("impression_id,clicks\ni1,1\n")["error"]

@@ -1,0 +1,108 @@
+"""What each step adds to a study, with no store behind it."""
+
+from dataclasses import replace
+
+import pytest
+
+from darwo.errors import InputError, RefusedError
+from darwo.registry.study import Plan, Study
+from darwo.training.afa.study import Entry, asking, dropping, telling, tuner_of
+
+PLAN = Plan(bounds={"quality": (0.2, 0.6)}, control={"quality": 0.55}, max_ctr_loss=1.0)
+NEW = Study("f", "run", PLAN)
+ASKED = NEW.after(asking(NEW, chosen=[{"quality": 0.5}, {"quality": 0.4}]))
+
+
+def entry(label, scale=2.0, ran=None):
+    lifts = {"scale": scale, "scale_se": 0.1, "ctr": -0.2 * scale, "ctr_se": 0.2}
+    return Entry("row 2", label, ran and {"quality": ran}, lifts)
+
+
+def told(study, *entries, **options):
+    return study.after(telling(study, entries, **options))
+
+
+def test_three_arms_come_first_and_then_one():
+    assert len(asking(NEW)) == 3
+    assert len(asking(told(ASKED, entry("f-1"), entry("f-2")))) == 1
+
+
+def test_asking_again_adds_nothing():
+    assert asking(ASKED) == asking(ASKED, 5) == asking(ASKED, chosen=[{"quality": 0.4}]) == []
+
+
+def test_chosen_arms_are_topped_up_with_suggestions():
+    arms = [record.thresholds["quality"] for record in asking(NEW, 3, [{"quality": 0.21}])]
+    assert arms[0] == 0.21
+    assert len(set(arms)) == 3
+
+
+def test_a_late_result_joins_the_round_that_it_ran_in():
+    study = told(ASKED, entry("f-1"))
+    study = study.after(asking(study, more=True))
+    assert list(study.split().arms) == ["control", "f-2", "f-3"]
+    study = told(told(study, entry("f-3", 3)), entry("f-2", 5))
+    assert [[arm.scale for arm in arms] for arms in tuner_of(study).rounds] == [[2, 5], [3]]
+    assert study.split() is None
+
+
+def test_the_split_is_renamed_whenever_its_arms_change():
+    assert ASKED.split().experiment != told(ASKED, entry("f-1")).split().experiment
+
+
+def test_other_results_replace_the_first_only_as_a_correction():
+    study = told(ASKED, entry("f-1", 20))
+    assert telling(study, [entry("f-1", 20)]) == []
+    with pytest.raises(RefusedError, match="--correct"):
+        told(study, entry("f-1", 2))
+    corrected = told(study, entry("f-1", 2), correct=True)
+    assert tuner_of(corrected).rounds == tuner_of(told(ASKED, entry("f-1", 2))).rounds
+
+
+def test_thresholds_stand_for_a_name_and_may_bring_a_new_arm():
+    entries = [entry("B", ran=0.4), entry("C", 3, ran=0.3)]
+    study = told(ASKED, *entries)
+    assert [(arm.state, arm.round) for arm in study.arms()] == [
+        ("pending", 1),
+        ("told", 1),
+        ("told", 1),
+    ]
+    assert telling(study, entries) == []
+
+
+def test_an_old_file_is_not_taken_for_a_second_run_of_its_thresholds():
+    study = told(ASKED, entry("B", ran=0.4))
+    study = study.after(asking(study, chosen=[{"quality": 0.4}]))
+    assert telling(study, [entry("B", ran=0.4)]) == []
+    assert told(study, entry("B", 2.1, ran=0.4)).arms()[2].state == "told"
+
+
+def test_a_dropped_arm_is_forgotten_until_it_is_told_again():
+    study = told(ASKED, entry("f-1"))
+    study = study.after(dropping(study, ["f-1", "f-2"]))
+    assert (tuner_of(study).rounds, study.split(), dropping(study, ["f-1"])) == ((), None, [])
+    assert len(told(study, entry("f-1")).arms("told")) == 1
+
+
+def test_a_mismatched_round_needs_force_once():
+    mismatched = replace(entry("f-1"), mismatch="Sample ratio mismatch.")
+    with pytest.raises(RefusedError, match="--force"):
+        told(ASKED, mismatched)
+    study = told(ASKED, mismatched, force=True)
+    assert study.arms()[0].forced
+    assert telling(study, [mismatched]) == []
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ([entry("g-1")], "no arm 'g-1'"),
+        ([entry("B", ran=0.7)], "outside its bounds"),
+        ([entry("f-1", ran=0.4)], "not {'quality': 0.4}"),
+        ([entry("f-1", -101)], "scale"),
+        ([entry("B", ran=0.5), entry("f-1")], "Keep one"),
+    ],
+)
+def test_bad_entries_are_refused_by_row(entries, message):
+    with pytest.raises(InputError, match=f"^row 2: .*{message}"):
+        telling(ASKED, entries)

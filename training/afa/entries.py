@@ -1,0 +1,95 @@
+"""A round's results, from any form that the Evaluator reads, as entries for a study."""
+
+from dataclasses import replace
+
+import pandas as pd
+from scipy.stats import norm
+
+from darwo.errors import InputError
+from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
+from darwo.training.afa.evaluator.columns import threshold_column
+from darwo.training.afa.evaluator.comparison import Comparison, compare_arms
+from darwo.training.afa.evaluator.export import Export
+from darwo.training.afa.evaluator.lifts import CONFIDENCE
+from darwo.training.afa.evaluator.measured import Design
+from darwo.training.afa.results import METRICS, REQUIRED_METRICS
+from darwo.training.afa.study import Entry, same
+
+
+def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry], Comparison]:
+    export, thresholds = _with_thresholds(export, plan)
+    rows = export.rows
+    if design.control is None:
+        like_control = (arm for arm, ran in thresholds.items() if same(ran, plan.control))
+        named = (arm for arm in rows["arm"].unique() if arm.casefold() == CONTROL)
+        design = replace(design, control=next(named, None) or next(like_control, None))
+    comparison = compare_arms(export, replace(design, first_as_control=False))
+    first_rows = rows.reset_index().groupby("arm")["index"].min()
+    overall = comparison.lifts[comparison.lifts["marketplace"] == ""]
+    if overall.empty:
+        raise InputError("The lifts are all for single marketplaces. Add each arm's overall lifts.")
+    for control in overall["control"].unique():
+        if not same(thresholds.get(control, plan.control), plan.control):
+            raise InputError(
+                f"{export.place(first_rows[control])}: the control ran {thresholds[control]}, but "
+                f"this study's is {plan.control}. Start another study for another control."
+            )
+    mismatched = {check.experiment or "": check.describe() for check in comparison.mismatches}
+    entries = []
+    for arm, lifts in overall.groupby("arm", sort=False):
+        where = export.place(first_rows[arm])
+        mismatch = next(filter(None, map(mismatched.get, lifts["experiment"])), None)
+        entries.append(Entry(where, arm, thresholds.get(arm), _pooled(where, lifts), mismatch))
+    return entries, comparison
+
+
+def _with_thresholds(export: Export, plan: Plan) -> tuple[Export, dict[str, Thresholds]]:
+    """The thresholds of each arm that states them. They name the arms if nothing else does."""
+    rows = export.rows
+    columns = {threshold_column(name): name for name in plan.bounds}
+    quality = threshold_column("quality")
+    beside_lifts = {"ctr_se", "ctr_low"} & set(rows) and not {"quality_se", "quality_low"} & set(
+        rows
+    )
+    if quality in columns and quality not in rows and beside_lifts:
+        rows = rows.rename(columns={"quality": quality})
+    ran = rows.reindex(columns=list(columns)).rename(columns=columns)
+    stated = ran.notna().any(axis=1)
+    for name in plan.bounds:
+        export.refuse(stated & ran[name].isna(), f"the threshold {name} is missing. Fill it in.")
+    if "arm" not in rows:
+        export.refuse(
+            ~stated,
+            "nothing says which arm this is. Add a column arm, with the names from `tune ask`.",
+        )
+        rows = rows.assign(arm=ran.astype(str).agg(", ".join, axis=1))
+    distinct = ran[stated].assign(**{"": rows["arm"]}).drop_duplicates()
+    export.refuse(
+        distinct.duplicated(""), "this arm has other thresholds in an earlier row. Correct one."
+    )
+    return replace(export, rows=rows), distinct.set_index("").to_dict("index")
+
+
+def _pooled(where: str, lifts: pd.DataFrame) -> Lifts:
+    """An arm's lifts, weighted by their precision if it ran in several experiments.
+
+    The tuner takes errors as normal, so each is sized to give the interval that Student's t gave.
+    """
+    se = (lifts["high"] - lifts["lift"]) / norm.ppf((1 + CONFIDENCE) / 2)
+    pooled = {}
+    for metric in METRICS:
+        known = (lifts["metric"] == metric) & (se > 0)
+        if known.any():
+            weight = se[known] ** -2
+            pooled[metric] = _tidy((weight * lifts["lift"][known]).sum() / weight.sum())
+            pooled[f"{metric}_se"] = _tidy(weight.sum() ** -0.5)
+        elif metric in REQUIRED_METRICS:
+            raise InputError(
+                f"{where}: this arm has no lift in {metric} with an interval. Give queries, "
+                "ads_shown and clicks, each above 0, or else scale, scale_se, ctr and ctr_se."
+            )
+    return pooled
+
+
+def _tidy(number: float) -> float:
+    return float(f"{number:.10g}")

@@ -1,0 +1,1 @@
+"""The AFA paper's Evaluator: lifts with intervals from what an A/B platform exports."""

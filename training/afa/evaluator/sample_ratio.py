@@ -1,0 +1,68 @@
+"""Did each arm get its planned share? If not, the arms differ by more than their treatment."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+from msgspec import Struct
+from scipy import stats
+
+from darwo.errors import InputError
+
+ALARM = 0.001
+TRAFFIC_GAP = 0.01
+"""Queries come in clumps from each user, so their counts stray further than the test assumes."""
+
+
+class SampleRatio(Struct, frozen=True):
+    experiment: str | None
+    counted: str
+    counts: dict[str, float]
+    planned: dict[str, float]
+    p_value: float
+    mismatch: bool
+
+    def describe(self) -> str:
+        total = sum(self.counts.values())
+        shares = ", ".join(
+            f"{arm} has {count / total:.1%} (planned {self.planned[arm]:.1%})"
+            for arm, count in self.counts.items()
+        )
+        where = f" in {self.experiment}" if self.experiment else ""
+        chance = f"p = {self.p_value:.1g}" if self.p_value > 1e-9 else "p < 1e-9"
+        return f"Sample ratio mismatch{where} ({chance}): of the {self.counted}, {shares}."
+
+
+def check_sample_ratios(counts: pd.Series, shares: Mapping[str, float]) -> list[SampleRatio]:
+    """Pearson's chi-squared test on counts that are indexed by experiment and arm."""
+    experiments: dict[str, dict[str, float]] = {}
+    for (experiment, arm), count in counts.items():
+        experiments.setdefault(experiment, {})[arm] = float(count)
+    if unknown := set(shares).difference(*experiments.values()):
+        raise InputError(f"--share names {min(unknown)!r}, which is not an arm in the results.")
+    return [
+        _check(experiment, arms, counts.name, _planned(list(arms), shares))
+        for experiment, arms in experiments.items()
+        if len(arms) > 1 and sum(arms.values()) > 0
+    ]
+
+
+def _check(
+    experiment: str, counts: dict[str, float], counted: str, planned: dict[str, float]
+) -> SampleRatio:
+    total = sum(counts.values())
+    excess = {arm: count / (total * planned[arm]) - 1 for arm, count in counts.items()}
+    statistic = total * sum(planned[arm] * excess[arm] ** 2 for arm in counts)
+    p_value = float(stats.chi2.sf(statistic, len(counts) - 1))
+    material = counted == "users" or max(excess.values()) - min(excess.values()) > TRAFFIC_GAP
+    mismatch = p_value < ALARM and material
+    return SampleRatio(experiment or None, counted, counts, planned, p_value, mismatch)
+
+
+def _planned(arms: list[str], shares: Mapping[str, float]) -> dict[str, float]:
+    """Shares are fractions or percentages. Arms without one divide the rest equally."""
+    given = {arm: shares[arm] for arm in arms if arm in shares}
+    total, others = sum(given.values()), len(arms) - len(given)
+    rest = (1 if total <= 1 else 100) - total if others else 0
+    if any(share <= 0 for share in given.values()) or (others and rest <= 0):
+        raise InputError("--share leaves an arm without traffic. Give each arm a positive share.")
+    return {arm: given.get(arm, rest / max(others, 1)) / (total + rest) for arm in arms}

@@ -1,0 +1,135 @@
+"""The first form of results: totals per arm, day or user."""
+
+import numpy as np
+import pandas as pd
+
+from darwo.errors import InputError
+from darwo.training.afa.evaluator.arms import with_controls
+from darwo.training.afa.evaluator.export import Export
+from darwo.training.afa.evaluator.lifts import GROUP
+from darwo.training.afa.evaluator.measured import Design, Measured
+from darwo.training.afa.evaluator.periods import latest_if_cumulative
+from darwo.training.afa.evaluator.totals import lifts_from_totals, ratios, traffic_column
+
+ARM = ["experiment", "arm"]
+
+
+def measure_totals(export: Export, rows: pd.DataFrame, design: Design) -> Measured:
+    rows = _with_quality_sum(export, _with_traffic(with_controls(export, rows, design)))
+    metrics = ratios(rows.columns)
+    if not metrics:
+        raise InputError(
+            "The results have no metric that darwo knows. Give totals (queries, ads_shown, clicks, "
+            "revenue, quality, purchases); or mean, variance and count; or lifts with standard "
+            "errors (scale, scale_se, ctr, ctr_se). "
+            "Map other headings under [columns] in darwo.toml."
+        )
+    _check_totals(export, rows)
+    export.notes.append(
+        "Metrics: "
+        + "; ".join(f"{name} = {' / '.join(ratio)}" for name, ratio in metrics.items())
+        + "."
+    )
+    rows = _without_subtotals(export, rows)
+    if "unit_id" in rows:
+        return Measured(lifts_from_totals(rows, "unit_id"), _count_users(export, rows))
+    size = traffic_column(rows.columns)
+    rows = latest_if_cumulative(export, rows, [*GROUP, "arm"], size, design.cumulative)
+    if "day" in rows:
+        export.refuse(_repeats(rows), "this row repeats an earlier one. Remove it.")
+        return Measured(lifts_from_totals(rows, "day"), _count_traffic(_shared_days(export, rows)))
+    several = rows.duplicated([*GROUP, "arm"]).groupby(rows["experiment"]).transform("any")
+    by = rows.get("impression_id", np.arange(len(rows)))
+    lifts = lifts_from_totals(rows.assign(row=pd.Series(by, rows.index).where(several, 0)), "row")
+    return Measured(lifts, _count_traffic(rows))
+
+
+def _with_traffic(rows: pd.DataFrame) -> pd.DataFrame:
+    """Where no column counts the traffic, the rows' ids may."""
+    if "queries" not in rows and "impression_id" in rows:
+        return rows.assign(queries=1.0 - rows.duplicated([*ARM, "impression_id"]))
+    if "users" not in rows and ("unit_id" in rows or "count" in rows):
+        return rows.assign(users=rows.get("count", 1.0))
+    return rows
+
+
+def _with_quality_sum(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
+    """A row's mean quality counts as often as the row has ads."""
+    name = next((name for name in ("quality_sum", "quality_mean", "quality") if name in rows), None)
+    ratio = ratios([*rows.columns, "quality_sum"]).get("quality")
+    if name in (None, "quality_sum") or ratio is None:
+        return rows
+    if name == "quality":
+        export.refuse(
+            rows[name] > 1,
+            "quality is above 1, so it could be a mean or a sum. "
+            "Head the column quality_mean or quality_sum.",
+        )
+    ads = rows[ratio.bottom]
+    export.refuse(rows[name].isna() & (ads > 0), f"{name} is empty or NaN. Fill it in.")
+    return rows.assign(quality_sum=rows[name].fillna(0) * ads)
+
+
+def _check_totals(export: Export, rows: pd.DataFrame) -> None:
+    metrics = ratios(rows.columns)
+    for column in dict.fromkeys(column for ratio in metrics.values() for column in ratio):
+        export.refuse(
+            rows[column].isna(), f"{column} is empty or NaN. Fill it in, with 0 for none."
+        )
+    if "purchases" in rows:
+        export.refuse(rows["purchases"] < 0, "purchases is negative. Correct it.")
+    if "ctr" in metrics and (seen := metrics["ctr"].bottom) in ("impressions", "ads_shown"):
+        export.refuse(
+            rows["clicks"] > rows[seen],
+            f"clicks is above {seen}. Correct it, and see that the columns are not swapped.",
+        )
+
+
+def _without_subtotals(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows for "all" marketplaces would count twice beside the marketplaces' own."""
+    local = rows["marketplace"] != ""
+    subtotal = ~local & local.groupby(rows["experiment"]).transform("any")
+    if not subtotal.any():
+        return rows
+    unnamed = export.rows["marketplace"].reindex(rows.index).isna()
+    if "unit_id" not in rows:
+        export.refuse(
+            subtotal & unnamed, "marketplace is empty. Name it, or remove a row of totals."
+        )
+    return rows[~subtotal | unnamed]
+
+
+def _repeats(rows: pd.DataFrame) -> pd.Series:
+    """Rows without an id may be single users, and then equal rows are no fault."""
+    keys = [*GROUP, "arm", "day"]
+    values = [column for ratio in ratios(rows.columns).values() for column in ratio]
+    pairs = rows.groupby(keys)["arm"].transform("size") == 2
+    return pairs & rows.duplicated([*keys, *values])
+
+
+def _shared_days(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
+    arms = rows.groupby("experiment")["arm"].transform("nunique")
+    shared = rows.groupby(["experiment", "day"])["arm"].transform("nunique") == arms
+    if not shared.all():
+        export.notes.append(
+            "Some days lack an arm. An arm is compared on those it shares with the control."
+        )
+    return rows[shared]
+
+
+def _count_users(export: Export, rows: pd.DataFrame) -> pd.Series:
+    users = rows.drop_duplicates([*ARM, "unit_id"])
+    if strays := users.duplicated(["experiment", "unit_id"]).sum():
+        export.notes.append(
+            f"{strays:,} users are in more than one arm, which shrinks lifts. Check the split."
+        )
+    return users.groupby(ARM, sort=False).size().rename("users")
+
+
+def _count_traffic(rows: pd.DataFrame) -> pd.Series | None:
+    """Ads shown are no measure of the split: moving them is the filter's very purpose."""
+    name = next((name for name in ("users", "queries", "impressions") if name in rows), None)
+    if name is None:
+        return None
+    counted = "daily users" if name == "users" and "day" in rows else name
+    return rows.groupby(ARM, sort=False)[name].sum().rename(counted)

@@ -1,0 +1,183 @@
+"""What each step of a study adds to its records. Nothing here touches MLflow.
+
+A step looks at the study as it stands and returns only what is missing, so it is harmless to
+repeat, and can be decided again when somebody else wrote first.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from darwo.errors import InputError, RefusedError
+from darwo.registry.study import Arm, Asked, Dropped, Lifts, Plan, Record, Study, Thresholds, Told
+from darwo.training.afa.paper import PaperMethod
+from darwo.training.afa.results import ArmResult
+from darwo.training.afa.tuner import Tuner
+
+FIRST_ROUND_ARMS = 3
+MAX_ROUND_ARMS = 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One arm's results as a user gave them. The arm is known by its name or its thresholds."""
+
+    where: str
+    label: str
+    thresholds: Thresholds | None
+    lifts: Lifts
+    mismatch: str | None = None
+    """What is wrong with its sample ratio, if anything."""
+
+
+def new_tuner(plan: Plan) -> Tuner:
+    method = None
+    terms = {"reward": plan.reward, "penalty": plan.penalty}
+    given = {name: value for name, value in terms.items() if value is not None}
+    if plan.method != "default":
+        method = PaperMethod("pi" if plan.method == "paper-pi" else "ei", **given)
+    elif given:
+        raise InputError(
+            "Only the paper's method has a reward and a penalty. Add --method paper-pi."
+        )
+    return Tuner(
+        plan.bounds,
+        plan.control,
+        plan.max_ctr_loss,
+        plan.seed,
+        max_quality_loss=plan.max_quality_loss,
+        max_revenue_loss=plan.max_revenue_loss,
+        method=method,
+    )
+
+
+def tuner_of(study: Study, last_round: float = math.inf) -> Tuner:
+    """A late result joins the round that it ran in, whose control group it shared."""
+    tuner = new_tuner(study.plan)
+    for number, arms in study.rounds("told").items():
+        if number <= last_round:
+            tuner.tell([ArmResult(arm.thresholds, **arm.lifts) for arm in arms])
+    return tuner
+
+
+def asking(
+    study: Study, count: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
+) -> list[Record]:
+    """New arms: those `chosen`, and suggestions up to `count` unless some are pending already."""
+    tuner = tuner_of(study)
+    pending = [arm.thresholds for arm in study.arms("pending")]
+    new: list[Thresholds] = []
+    for thresholds in map(tuner.space.check, chosen):
+        if same(thresholds, study.plan.control):
+            raise InputError("That arm is the control, which runs in every round. Choose another.")
+        if not any(same(thresholds, other) for other in pending + new):
+            new.append(thresholds)
+    if more or not pending:
+        usual = 1 if tuner.rounds or pending else FIRST_ROUND_ARMS
+        wanted = (count or len(chosen) or usual) - len(chosen)
+        if wanted > 0:
+            new += tuner.ask(wanted, pending + new)
+    if len(pending + new) > MAX_ROUND_ARMS:
+        raise InputError(f"At most {MAX_ROUND_ARMS} arms can be pending. Tell or drop some first.")
+    rounds = study.rounds()
+    latest = max(rounds, default=0)
+    states = {arm.state for arm in rounds.get(latest, [])}
+    joins_latest = not more and "pending" in states and "told" not in states
+    first = len(study.arms()) + 1
+    number = latest if joins_latest else latest + 1
+    return [Asked(first + index, number, thresholds) for index, thresholds in enumerate(new)]
+
+
+def telling(
+    study: Study, entries: Sequence[Entry], correct: bool = False, force: bool = False
+) -> list[Record]:
+    """The results that are news. Arms that were never asked for are added to the study."""
+    if len(entries) > MAX_ROUND_ARMS:
+        raise InputError(f"The results have over {MAX_ROUND_ARMS} arms. Tell one round at a time.")
+    matched: dict[int, Entry] = {}
+    unasked = []
+    for entry in entries:
+        try:
+            arm = _arm_of(study, entry, matched)
+            thresholds = arm.thresholds if arm else entry.thresholds or {}
+            new_tuner(study.plan).tell([ArmResult(thresholds, **entry.lifts)])
+        except InputError as error:
+            raise InputError(f"{entry.where}: {str(error).removeprefix('Arm 1: ')}") from None
+        if arm is None:
+            unasked.append(entry)
+            continue
+        if arm.state == "told" and not same(arm.lifts, entry.lifts) and not correct:
+            raise RefusedError(
+                f"{entry.where}: {arm.name} has other results already. Add --correct to replace "
+                "them. If this is a second run of its thresholds, ask for it with `tune ask --arm`."
+            )
+        matched[arm.number] = entry
+
+    arms = study.arms()
+    own_round = max((arms[number - 1].round for number in matched), default=len(study.rounds()) + 1)
+    records: list[Record] = []
+    for number, entry in enumerate(unasked, len(arms) + 1):
+        records += [Asked(number, own_round, entry.thresholds or {}), _told(number, entry)]
+    for number, entry in matched.items():
+        arm = arms[number - 1]
+        if arm.state != "told" or not same(arm.lifts, entry.lifts):
+            records.append(_told(number, entry))
+    mismatches = [entry.mismatch for entry in entries if entry.mismatch]
+    if records and mismatches and not force:
+        raise RefusedError(
+            f"{mismatches[0]} The lifts may be biased, so nothing was stored. Find the cause, "
+            "state an uneven plan with --share, or accept the round with --force."
+        )
+    tuner_of(study.after(records))  # Never store what the tuner would refuse to resume from.
+    return records
+
+
+def dropping(study: Study, names: Sequence[str]) -> list[Record]:
+    arms = {arm.name: arm for arm in study.arms()}
+    for name in names:
+        if name not in arms:
+            raise InputError(f"The study has no arm {name!r}. `darwo tune status` lists its arms.")
+    return [
+        Dropped(arm.number) for arm in arms.values() if arm.name in names and arm.state != "dropped"
+    ]
+
+
+def same(one: dict[str, float], other: dict[str, float]) -> bool:
+    """Equal but for the last digits, which sums in another order or a spreadsheet may change."""
+    return one.keys() == other.keys() and all(
+        math.isclose(one[name], other[name], rel_tol=1e-7, abs_tol=1e-9) for name in one
+    )
+
+
+def _told(number: int, entry: Entry) -> Told:
+    return Told(number, entry.lifts, entry.mismatch is not None)
+
+
+def _arm_of(study: Study, entry: Entry, taken: dict[int, Entry]) -> Arm | None:
+    """The arm that an entry is about, or None for thresholds that the study has not seen."""
+    for arm in study.arms():
+        if arm.name == entry.label.casefold():
+            if arm.number in taken:
+                raise InputError(
+                    f"{arm.name} has results in {taken[arm.number].where} too. Keep one."
+                )
+            if entry.thresholds and not same(entry.thresholds, arm.thresholds):
+                raise InputError(
+                    f"{arm.name} is {arm.thresholds}, not {entry.thresholds}. If other thresholds "
+                    "ran, give the arm another name in the file, and `tune drop` this one."
+                )
+            return arm
+    if entry.thresholds is None:
+        pending = ", ".join(arm.name for arm in study.arms("pending")) or "none"
+        column = "threshold" if len(study.plan.bounds) == 1 else "threshold_NAME"
+        raise InputError(
+            f"The study {study.name} has no arm {entry.label!r} (pending: {pending}). "
+            f"Use the names that `tune ask` gave, or add a column {column} with what each arm ran."
+        )
+    alike = [
+        arm
+        for arm in study.arms("pending") + study.arms("told")[::-1]
+        if same(arm.thresholds, entry.thresholds) and arm.number not in taken
+    ]
+    repeated = [arm for arm in alike if same(arm.lifts, entry.lifts)]
+    return next(iter(repeated + alike), None)
