@@ -1,0 +1,129 @@
+"""Keeps the lineup in step with MLflow: the champion, and the experiment that the settings name."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from darwo.errors import DarwoError, InputError
+from darwo.frameworks import cause_of
+from darwo.project import Project
+from darwo.ranking.model import Model
+from darwo.registry.models import CHALLENGER, CHAMPION, Registry
+from darwo.registry.stored import BrokenModelError
+from darwo.serving.background import Trouble, repeating
+from darwo.serving.lineup import Entry, Lineup
+from darwo.serving.split import Arm
+
+POLL_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def following(project: Project, path: Path) -> Iterator[None]:
+    """Write the lineup to `path` now, and again whenever it changes."""
+    follower = Follower(project)
+    current: Lineup | None = None
+
+    def publish(lineup: Lineup) -> None:
+        nonlocal current
+        if lineup != current:
+            lineup.write(path)
+            current = lineup
+            follower.remember(lineup)
+            log.info("Serving %s.", lineup)
+
+    publish(follower.lineup_or_last_good())
+    with repeating(
+        lambda: publish(follower.lineup(strict=False)), POLL_SECONDS, "Keeping the loaded model"
+    ):
+        yield
+
+
+class Follower:
+    def __init__(self, project: Project) -> None:
+        self._registry = Registry(project)
+        self._settings = settings = project.settings.serving
+        self._plan = repr((settings.challenger_share, settings.study, settings.study_share))
+        self._models: dict[str, Model] = {}
+        self._trouble = Trouble("Serving no experiment")
+        # Named after the registry, so that another one's champion is never taken for ours.
+        tracking = self._registry.tracking
+        origin = repr((tracking.registry_uri.rpartition("@")[2], self._registry.name))
+        name = f"last-good-{sha256(origin.encode()).hexdigest()[:12]}.json"
+        self._last_good = project.state / "serving" / name
+
+    def lineup(self, strict: bool = True) -> Lineup:
+        """Unless `strict`, an experiment that cannot run does not hold up a new champion."""
+        lineup = Lineup(self._entry(self._registry.resolve(CHAMPION)), plan=self._plan)
+        try:
+            if self._settings.study:
+                lineup = self._with_study(lineup, self._settings.study)
+            elif self._settings.challenger_share:
+                lineup = self._with_challenger(lineup)
+            self._trouble.clear()
+        except (InputError, BrokenModelError) as error:
+            if strict:
+                raise
+            self._trouble.report(error)
+        self._models = {entry.version: self._models[entry.version] for entry in lineup.entries}
+        return lineup
+
+    def lineup_or_last_good(self) -> Lineup:
+        try:
+            return self.lineup()
+        except DarwoError as error:
+            if isinstance(error, InputError) or not self._last_good.exists():
+                raise
+            log.warning("Starting with the last good champion: %s", error)
+            last = Lineup.read(self._last_good)
+            return last if last.plan == self._plan else Lineup(last.champion)
+
+    def remember(self, lineup: Lineup) -> None:
+        try:
+            lineup.write(self._last_good)
+        except (OSError, DarwoError) as error:
+            log.warning("Cannot keep the champion for a restart without MLflow: %s", error)
+
+    def _entry(self, version: str) -> Entry:
+        if version not in self._models:
+            model = self._registry.load(version)
+            try:
+                Arm(Entry(version, model))
+            except Exception as error:
+                raise BrokenModelError(
+                    f"Version {version} does not run: {cause_of(error)}. Run `darwo rollback`."
+                ) from None
+            self._models[version] = model
+        return Entry(version, self._models[version])
+
+    def _with_challenger(self, lineup: Lineup) -> Lineup:
+        champion, share = lineup.champion, self._settings.challenger_share
+        challenger = self._entry(self._registry.resolve(CHALLENGER))
+        if challenger.version == champion.version:
+            return lineup
+        arms = (
+            replace(challenger, arm=CHALLENGER, share=share),
+            replace(champion, arm=CHAMPION, share=1 - share),
+        )
+        return replace(lineup, experiment=f"v{champion.version}/v{challenger.version}", arms=arms)
+
+    def _with_study(self, lineup: Lineup, name: str) -> Lineup:
+        from darwo.registry.studies import Studies
+
+        split = Studies(self._registry.tracking).open(name).split()
+        if split is None:
+            return lineup
+        version, model = lineup.champion.version, lineup.champion.model
+        share = self._settings.study_share / len(split.arms)
+        arms = tuple(
+            Entry(
+                version, replace(model, quality_thresholds=model.quality_thresholds | t), a, share
+            )
+            for a, t in split.arms.items()
+        )
+        return replace(lineup, experiment=split.experiment, arms=arms)

@@ -1,0 +1,121 @@
+"""Reads the online store for /weight without ever holding up the event loop."""
+
+import asyncio
+import math
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from queue import SimpleQueue
+from time import monotonic
+from typing import TYPE_CHECKING, NamedTuple
+
+from darwo.project import Project
+from darwo.ranking.model import Floats
+from darwo.serving.background import Trouble
+
+if TYPE_CHECKING:
+    from darwo.feature_repo.online import Online
+
+MAX_CACHED = 50_000
+MAX_BATCH = 64
+REST_SECONDS = 0.5
+"""How long a store that has failed is left alone."""
+
+Key = str | tuple[str, str]
+"""A seed item, or a marketplace and a category."""
+Found = dict[Key, Floats | None]
+
+
+class Job(NamedTuple):
+    keys: list[Key]
+    deadline: float
+    deliver: Callable[[Found | None], object]
+
+
+class Histories:
+    """A cache in front of one reading thread. While that is stuck or resting, nobody waits."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._cache_seconds = project.settings.serving.feature_cache_seconds
+        self._timeout = project.settings.serving.feature_timeout_seconds
+        self._cache: dict[Key, tuple[float, Floats | None]] = {}
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._stuck_from = math.inf
+        self._resting_until = 0.0
+        self._trouble = Trouble("/weight is degraded")
+        threading.Thread(target=self._read_forever, name="online store", daemon=True).start()
+
+    def warm_up(self, patience: float) -> None:
+        """Open the store, so that no request has to."""
+        done = threading.Event()
+        self._jobs.put(Job([("", "")], math.inf, lambda found: done.set()))
+        done.wait(patience)
+
+    async def get(self, *keys: Key) -> list[Floats | None] | None:
+        """The history of each key. None if the store was needed, and did not answer in time."""
+        now = monotonic()
+        found: Found = {"": None}
+        for key in keys:
+            if (cached := self._cache.get(key)) and now < cached[0]:
+                found[key] = cached[1]
+        if missing := [key for key in keys if key not in found]:
+            if not (self._resting_until <= now <= self._stuck_from):
+                return None
+            if not (read := await self._ask(missing, now + self._timeout)):
+                return None
+            if len(self._cache) >= MAX_CACHED:
+                self._cache.clear()
+            for key in missing:
+                found[key] = read[key]
+                self._cache[key] = (now + self._cache_seconds, read[key])
+        return [found[key] for key in keys]
+
+    async def _ask(self, keys: list[Key], deadline: float) -> Found | None:
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[Found | None] = loop.create_future()
+
+        def settle(found: Found | None) -> None:
+            if not answer.done():
+                answer.set_result(found)
+
+        timer = loop.call_later(self._timeout, settle, None)
+        self._jobs.put(Job(keys, deadline, partial(loop.call_soon_threadsafe, settle)))
+        try:
+            return await answer
+        finally:
+            timer.cancel()
+
+    def _read_forever(self) -> None:
+        while True:
+            jobs = [self._jobs.get()]
+            while len(jobs) < MAX_BATCH and not self._jobs.empty():
+                jobs.append(self._jobs.get())
+            now = monotonic()
+            keys = {key for job in jobs if now < job.deadline for key in job.keys}
+            found = self._read(keys) if keys and now >= self._resting_until else {}
+            for job in jobs:
+                with suppress(RuntimeError):  # The loop has closed.
+                    job.deliver(found if all(key in found for key in job.keys) else None)
+
+    def _read(self, keys: set[Key]) -> Found:
+        seeds = [key for key in keys if isinstance(key, str)]
+        groups = [key for key in keys if isinstance(key, tuple)]
+        self._stuck_from = monotonic() + self._timeout
+        try:
+            of_seeds, of_groups = self._online.read(seeds, groups)
+        except Exception as error:
+            self._trouble.report(error)
+            self._resting_until = monotonic() + REST_SECONDS
+            return {}
+        finally:
+            self._stuck_from = math.inf
+        self._trouble.clear()
+        return dict(zip([*seeds, *groups], [*of_seeds, *of_groups], strict=True))
+
+    @cached_property
+    def _online(self) -> "Online":
+        from darwo.feature_repo.online import Online
+
+        return Online(self._project)

@@ -1,0 +1,109 @@
+"""The BentoML service. `darwo serve` runs it, and so does `bentoml serve` on a bento."""
+
+import gc
+import os
+from typing import Any
+
+import bentoml
+from starlette.types import ASGIApp
+
+from darwo import frameworks
+from darwo.ranking.decision import Decision
+from darwo.serving import deployment, metrics, openapi
+from darwo.serving.background import report_to_stderr
+from darwo.serving.gateway import Answer, Gateway
+from darwo.serving.handler import Handler
+from darwo.serving.request import BatchAnswer, BatchRequest, Parser, RerankRequest, WeightRequest
+
+TOKEN_VARIABLE = "DARWO_TOKEN"
+REQUESTS = {"rerank": RerankRequest, "weight": WeightRequest, "rerank_batch": BatchRequest}
+
+_PAGE = {"marketplace": "US", "category": "mugs", "seed_item_id": "22423"}
+_IMPRESSION = _PAGE | {
+    "candidates": {
+        "item_id": ["a", "b"],
+        "price": [9.5, 12.0],
+        "ptr": [0.04, 0.03],
+        "ad_rate": [0.02, 0.11],
+    }
+}
+
+frameworks.prepare()
+_project, _lineup = deployment.find()
+
+
+class Guarded(bentoml.Service[Any]):
+    """Puts the gateway outside all of BentoML's middleware."""
+
+    def to_asgi(self, is_main: bool = True) -> ASGIApp:
+        pages: Any = super().to_asgi(is_main)
+        pages.add_route("/metrics", metrics.page)
+        return Gateway(
+            pages,
+            {f"/{name}": _over_http(name) for name in REQUESTS},
+            os.environ.get(TOKEN_VARIABLE, "").strip(),
+            _project.settings.serving.max_in_flight,
+        )
+
+    @property
+    def openapi_spec(self) -> Any:
+        return openapi.with_refusals(super().openapi_spec)
+
+    @property
+    def doc(self) -> str:
+        return str(self.inner.__doc__)
+
+
+def _over_http(name: str) -> Answer:
+    parse = Parser(REQUESTS[name]).from_json
+    return lambda body: getattr(bentoml.get_current_service().handler, name)(parse(body))
+
+
+@bentoml.service(
+    name="darwo",
+    service_class=Guarded,
+    workers=_project.settings.serving.workers,
+    logging={"access": {"enabled": False}},
+    metrics={"enabled": False},  # BentoML's would keep a series for each path that is ever asked.
+    monitoring={"enabled": False},
+)
+class Darwo:
+    """Picks each impression's ad revenue weight, and the ads to show."""
+
+    def __init__(self) -> None:
+        report_to_stderr()
+        self.handler = Handler(_project, _lineup)
+        # A full collection would otherwise stop the worker to walk the frameworks' objects.
+        gc.freeze()
+
+    @bentoml.on_shutdown
+    def close(self) -> None:
+        self.handler.close()
+
+    @bentoml.api(
+        input_spec=openapi.descriptor(RerankRequest, _IMPRESSION),
+        output_spec=openapi.descriptor(Decision),
+    )
+    async def rerank(self, **fields: Any) -> Any:
+        """The weight and the slate for one impression's candidates."""
+        return await self._called("rerank", fields)
+
+    @bentoml.api(
+        input_spec=openapi.descriptor(WeightRequest, _PAGE),
+        output_spec=openapi.descriptor(Decision),
+    )
+    async def weight(self, **fields: Any) -> Any:
+        """A weight without the candidates: from `features`, else from the online store."""
+        return await self._called("weight", fields)
+
+    @bentoml.api(
+        input_spec=openapi.descriptor(BatchRequest, {"impressions": [_IMPRESSION]}),
+        output_spec=openapi.descriptor(BatchAnswer),
+    )
+    async def rerank_batch(self, **fields: Any) -> Any:
+        """A decision for each impression, in order."""
+        return await self._called("rerank_batch", fields)
+
+    async def _called(self, name: str, fields: dict[str, Any]) -> Any:
+        """For callers in this process, such as another service that embeds this one."""
+        return await getattr(self.handler, name)(Parser(REQUESTS[name]).from_fields(fields))
