@@ -8,8 +8,8 @@ import pyarrow as pa
 from scipy.special import expit
 
 from darwo.errors import InputError
-from darwo.ranking.impressions import offsets_of
 from darwo.ranking.model import Floats, Ints
+from darwo.training.grouping import places
 from darwo.training.markets import MARKETS, WEEKS, Catalogue
 
 __all__ = ["FEATURES", "MARKETS", "simulate", "simulate_exploration"]
@@ -48,9 +48,9 @@ def simulate_exploration(
     rng = np.random.default_rng([seed, 1])
     for table, owner in _traffic(impressions, seed, market, features=False):
         ptr = table["ptr"].to_numpy()
-        shown = np.lexsort((-ptr, owner))[_places(owner) < len(seen)]
+        shown = np.lexsort((-ptr, owner))[places(owner) < len(seen)]
         shown = shown[np.lexsort((rng.random(len(shown)), owner[shown]))]
-        slot = _places(owner[shown])
+        slot = places(owner[shown])
         clicked = rng.random(len(shown)) < seen[slot] * np.sqrt(ptr[shown])
         yield (
             table.drop_columns("purchased")
@@ -125,13 +125,8 @@ def _recall(
     window = np.ceil(catalogue.depth[seeds] / _IN_STOCK).astype(np.int64).clip(1, ring // 2)
     first = seeds - start + 1 + (window * _DAILY_DRIFT * days).astype(np.int64)
     owner = np.repeat(np.arange(len(seeds)), window)
-    step = _places(owner)
+    step = places(owner)
     in_stock = (rng.random(len(step)) < _IN_STOCK) | (step == 0)
     owner, step = owner[in_stock], step[in_stock]
     item = start[owner] + (first[owner] + step) % ring[owner]
     return owner, item, 1 - np.sqrt(step / window[owner])
-
-
-def _places(owner: Ints) -> Ints:
-    """Each row's place within its impression, for rows that are grouped in order."""
-    return np.arange(len(owner)) - offsets_of(np.bincount(owner))[owner]

@@ -36,14 +36,16 @@ def command(
     """
     import pyarrow.compute as pc
 
+    from darwo.ranking.model import usual_slot_weights
     from darwo.tables.write import write_table
     from darwo.training.simulate import simulate, simulate_exploration
 
     settings = open_project(project).settings
     if explore and features:
         raise InputError("An exploration log has no feature columns. Drop --features or --explore.")
+    slot_weights = settings.slot_weights or usual_slot_weights(settings.slots)
     chunks = (
-        simulate_exploration(impressions, settings.placement.slot_weights, seed, market)
+        simulate_exploration(impressions, slot_weights, seed, market)
         if explore
         else simulate(impressions, seed, market, features=features)
     )

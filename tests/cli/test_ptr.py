@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from darwo.errors import StoreError
+from darwo.project import Project
+from darwo.registry.tracking import Run, Tracking
+from darwo.training.simulate import FEATURES, simulate
+from darwo.training.upstream import ptr
+from darwo.training.upstream.purchase_model import decode_purchase_model
+
+
+def traffic(impressions, seed):
+    return pa.concat_tables(simulate(impressions, seed, "long-tail", features=True)).to_pandas()
+
+
+@pytest.fixture(scope="module")
+def log():
+    return traffic(2_500, 0).drop(columns="ptr")
+
+
+@pytest.fixture(scope="module")
+def fitted(log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ptr")
+    log.to_parquet(folder / "log.parquet")
+    features = [*FEATURES, "marketplace"]
+    return folder, *ptr.fit(Project.open(folder), str(folder / "log.parquet"), features, [])
+
+
+def test_predictions_on_fresh_traffic_add_up_and_beat_any_one_feature(cli, fitted, tmp_path):
+    fresh = traffic(1_500, 1).assign(note="007")
+    fresh.loc[:50, "marketplace"] = "never seen"
+    fresh.loc[20:80, "sales"] = np.nan
+    fresh.to_csv(tmp_path / "fresh.csv", index=False)
+    out = tmp_path / "out.parquet"
+    result = cli("ptr", "predict", tmp_path / "fresh.csv", "--out", out, "--project", fitted[0])
+    assert result.returncode == 0, result.stderr
+    written = pd.read_parquet(out)
+    assert set(written) == set(fresh)
+    assert written[["item_id", "note", "price"]].equals(fresh[["item_id", "note", "price"]])
+    assert not np.allclose(written.ptr, fresh.ptr)
+    assert written.ptr.mean() == pytest.approx(fresh.ptr.mean(), rel=0.15)
+    alone = [abs(roc_auc_score(fresh.purchased, fresh[f].fillna(0)) - 0.5) for f in FEATURES]
+    assert roc_auc_score(fresh.purchased, written.ptr) - 0.5 > max(alone)
+
+
+def test_the_run_holds_the_figures_and_a_json_model(fitted, tmp_path):
+    folder, run_id, figures = fitted
+    tracking = Tracking(Project.open(folder))
+    assert tracking.client.get_run(run_id).data.metrics == figures
+    Run(tracking, run_id).artifacts().download_artifacts("", str(tmp_path))
+    (stored,) = tmp_path.iterdir()
+    newer = json.loads(stored.read_text()) | {"format_version": 2}
+    with pytest.raises(StoreError, match="Upgrade darwo"):
+        decode_purchase_model(json.dumps(newer).encode())
+
+
+def test_the_split_goes_by_time_whatever_the_order_of_rows(cli, log, fitted, tmp_path):
+    log.sample(frac=1, random_state=0).to_parquet(tmp_path / "log.parquet")
+    features = ("--features", ",".join(FEATURES), "--text-features", "marketplace")
+    result = cli(
+        "ptr", "fit", tmp_path / "log.parquet", *features, "--project", fitted[0], "--json"
+    )
+    figures = json.loads(result.stdout)
+    latest = log[log.impression_id.isin(log.impression_id.unique()[2_000:])]
+    assert figures["purchase_rate"] == pytest.approx(latest.purchased.mean())
+    assert figures["auc"] == pytest.approx(fitted[2]["auc"])
+
+
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        ("sales", "Use a longer log"),
+        ("sales,purchased", "purchased cannot be a feature"),
+        ("salez", "salez"),
+        ("", "No features"),
+    ],
+)
+def test_a_fit_that_cannot_work_says_why(cli, log, tmp_path, features, cause):
+    log.head(500).to_parquet(tmp_path / "log.parquet")
+    result = cli(
+        "ptr", "fit", tmp_path / "log.parquet", "--features", features, "--project", tmp_path
+    )
+    assert result.returncode == 2
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize("run", [(), ("--run", "0" * 32), ("--run", "x' or 'a")])
+def test_predicting_without_a_model_points_to_fit(cli, fitted, tmp_path, run):
+    project = fitted[0] if run else tmp_path
+    out = tmp_path / "out.csv"
+    result = cli(
+        "ptr", "predict", fitted[0] / "log.parquet", "--out", out, "--project", project, *run
+    )
+    assert result.returncode == 2
+    assert "darwo ptr fit" in result.stderr

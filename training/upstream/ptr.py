@@ -1,0 +1,108 @@
+"""Fitting a purchase model into an MLflow run, and adding its `ptr` to a log."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+import pyarrow as pa
+
+from darwo import progress
+from darwo.errors import InputError
+from darwo.project import Project
+from darwo.registry.tracking import Run, Tracking
+from darwo.tables.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column
+from darwo.tables.read import FILE, ROW, read_table
+from darwo.tables.write import write_table
+from darwo.training.upstream.lambdamart import PARAMETERS, fit_purchase_model
+from darwo.training.upstream.purchase_model import PurchaseModel, decode_purchase_model
+
+_TAG = "darwo.purchase_model"
+_FILE = "purchase_model.json"
+_KNOWN = {column.name: column for column in LOG_COLUMNS}
+_NO_FEATURES = ("purchased", "clicked", "position", "ptr", "impression_id", "timestamp")
+
+
+def fit(
+    project: Project, source: str, numbers: Sequence[str], texts: Sequence[str]
+) -> tuple[str, dict[str, float]]:
+    """The id of the run that holds the model, and the model's held-out figures."""
+    features = _feature_columns(numbers, texts)
+    if not features:
+        raise InputError("No features were named. List columns, as in --features sales,rating.")
+    if unusable := [column.name for column in features if column.name in _NO_FEATURES]:
+        raise InputError(
+            f"{unusable[0]} cannot be a feature: it is an outcome, or tells impressions apart. "
+            "Name only what is known of a candidate before it is ranked."
+        )
+    needed = [IMPRESSION_ID, TIMESTAMP, Column("purchased", "flag"), _optional("item_id")]
+    with progress.step("Reading the log"):
+        table = read_table(source, _merged(needed, features), project.settings)
+    model, figures = fit_purchase_model(
+        table,
+        [column.name for column in features if column.kind != "text"],
+        [column.name for column in features if column.kind == "text"],
+    )
+    params = {"rows": len(table), "features": ",".join(model.features.names), **PARAMETERS}
+    with (
+        Tracking(project).run("ptr", params=params, tags={_TAG: "true"}) as run,
+        TemporaryDirectory() as folder,
+    ):
+        Path(folder, _FILE).write_bytes(msgspec.json.encode(model))
+        run.log_file(Path(folder, _FILE))
+        run.log(metrics=figures)
+    return run.id, figures
+
+
+def predict(project: Project, source: str, out: Path, run_id: str | None) -> tuple[str, int]:
+    """Writes the log with a new `ptr`. Returns the run that was used, and the number of rows."""
+    tracking = Tracking(project)
+    run_id = _find_run(tracking, run_id)
+    model = _load(Run(tracking, run_id))
+    features = _feature_columns(model.features.numbers, list(model.features.levels))
+    # An old ptr is read as text, so that it is replaced whatever it holds.
+    carried = [*map(_optional, _KNOWN), Column("ptr", "text", required=False)]
+    with progress.step("Predicting"):
+        table = read_table(source, _merged(carried, features), project.settings, rest=True)
+        kept = table.select([name for name in table.column_names if name not in (FILE, ROW, "ptr")])
+        write_table(out, kept.append_column("ptr", pa.array(model.predict(table))))
+    return run_id, len(table)
+
+
+def _feature_columns(numbers: Sequence[str], texts: Sequence[str]) -> list[Column]:
+    """darwo's own columns keep their kind, so `category` is text wherever it is named."""
+    columns = _merged(
+        [_KNOWN.get(name, Column(name)) for name in numbers],
+        [Column(name, "text") for name in texts],
+    )
+    return [replace(column, required=True, blanks=True) for column in columns]
+
+
+def _optional(name: str) -> Column:
+    return replace(_KNOWN[name], required=False, blanks=True)
+
+
+def _merged(columns: Sequence[Column], overriding: Sequence[Column]) -> list[Column]:
+    return list({column.name: column for column in (*columns, *overriding)}.values())
+
+
+def _find_run(tracking: Tracking, run_id: str | None) -> str:
+    """The latest run that holds a purchase model, or the one asked for."""
+    query = f"tags.`{_TAG}` = 'true' and attributes.status = 'FINISHED'"
+    if run_id is not None:
+        if not run_id.isalnum():
+            raise InputError(f"{run_id!r} is not a run id. Use the one that `darwo ptr fit` gave.")
+        query += f" and attributes.run_id = '{run_id}'"
+    if experiment := tracking.find_experiment():
+        with tracking.guarded():
+            for run in tracking.client.search_runs([experiment], query, max_results=1):
+                return str(run.info.run_id)
+    where = f"in the run {run_id}" if run_id else "yet"
+    raise InputError(f"This project has no purchase model {where}. Run `darwo ptr fit` first.")
+
+
+def _load(run: Run) -> PurchaseModel:
+    with TemporaryDirectory() as folder, run.tracking.guarded():
+        stored = Path(run.artifacts().download_artifacts(_FILE, folder)).read_bytes()
+    return decode_purchase_model(stored)
