@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
+from pydantic import ValidationError
 
 from darwo import frameworks
 from darwo.errors import DarwoError, InputError, StoreError
@@ -26,7 +27,7 @@ _READ_FILES = ("file", "dask", "duckdb")
 
 def config_file(project: Project) -> Path:
     own = project.root / FILE_NAME
-    return own if own.exists() and not getattr(project.settings, "embedded", False) else EMBEDDED
+    return own if own.exists() and not project.settings.embedded else EMBEDDED
 
 
 def read_config(project: Project, expand: bool = True) -> dict[str, Any]:
@@ -78,7 +79,11 @@ def repo_config(project: Project, timeout: float, **replaced: Any) -> "RepoConfi
     from feast import RepoConfig
 
     with guarded(project):
-        built = RepoConfig(provider="local", offline_store={"type": "duckdb"}, **config | replaced)
+        try:
+            built = RepoConfig(provider="local", offline_store="duckdb", **config | replaced)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+            raise InputError(f"{config_file(project)}: {'; '.join(faults)}. Correct it.") from None
     built.repo_path = project.root
     return built
 

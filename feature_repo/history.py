@@ -1,5 +1,6 @@
 """The arithmetic of histories, which training's snapshots and serving's pushes share."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -15,6 +16,11 @@ from darwo.ranking.profile import PROFILE_SIZE, profiles
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+
+
+def now() -> int:
+    """Like every time here, in microseconds since 1970 UTC."""
+    return time.time_ns() // 1000
 
 
 class Keys(NamedTuple):
@@ -34,7 +40,6 @@ class Observed:
     """A profile for each of some impressions, with when and where it was shown."""
 
     timestamp: Ints
-    """Microseconds since 1970 UTC."""
     marketplace: pa.Array
     category: pa.Array
     seed_item_id: pa.Array

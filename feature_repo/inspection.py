@@ -30,7 +30,8 @@ def check_registry(project: Project) -> None:
 
 def newest_online_age(project: Project) -> float | None:
     """In days, of the category that the last training saw last. None if it is not live online."""
-    offline = views.file_of(views.define(project.settings, project.state).category, project.state)
+    view = views.define(project.settings, project.state).category
+    offline = views.file_of(view.name, project.state)
     key = ("", "")
     if offline.exists():
         with guarded(project):
@@ -45,7 +46,7 @@ def newest_online_age(project: Project) -> float | None:
 
 def refuse_to_overwrite(feast: FeatureStore, defined: views.Views) -> None:
     sources = [
-        *(source for view in defined[:2] for source in (view.batch_source, view.stream_source)),
+        *(source for view in defined.stored for source in (view.batch_source, view.stream_source)),
         *defined.recall_set.source_request_sources.values(),
     ]
     ours = {one.name for one in (*defined, *views.entities(), *sources) if one}

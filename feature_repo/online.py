@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-import time
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -19,14 +19,14 @@ from feast.protos.feast.types.Value_pb2 import DoubleList, Value
 from darwo.errors import StoreError
 from darwo.feature_repo import views
 from darwo.feature_repo.config import guarded, repo_config, sqlite_file
-from darwo.feature_repo.history import DAY, SECOND, Histories, Keys, Observed, keys_of
-from darwo.feature_repo.views import AS_OF, COUNT, RESPONSE
+from darwo.feature_repo.history import DAY, Histories, Keys, Observed, keys_of, now
+from darwo.feature_repo.views import AS_OF, COUNT, LAST_SEEN, RESPONSE
 from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
 from darwo.ranking.model import Floats, Ints
-from darwo.ranking.profile import RESPONSE_SIZE
 
-Row = tuple[datetime | None, dict[str, Value] | None]
+Name = tuple[str, ...]
+Row = dict[str, Value]
 
 _BATCH = 250
 """Keys in one transaction: few enough that readers and other writers hardly wait."""
@@ -42,17 +42,17 @@ class Online:
         self._settings = project.settings.features
         self._config = repo_config(project, timeout)
         self._file = sqlite_file(project)
-        self._views = views.define(project.settings, project.state)[:2]
+        self._views = views.define(project.settings, project.state).stored
 
     def read(
         self, seeds: Sequence[str], categories: Sequence[tuple[str, str]]
     ) -> tuple[list[Floats | None], list[Floats | None]]:
-        """The history of each seed item, and of each (marketplace, category)."""
+        """The history of each seed item, and of each (marketplace, category), or None."""
         seed_view, category_view = self._views
         with self._guarded():
             return (
-                self._histories(self._rows(seed_view, [(seed,) for seed in seeds])),
-                self._histories(self._rows(category_view, categories)),
+                list(map(_history, self._live_rows(seed_view, [(seed,) for seed in seeds]))),
+                list(map(_history, self._live_rows(category_view, categories))),
             )
 
     def push(self, observed: Observed) -> None:
@@ -69,65 +69,61 @@ class Online:
         """Write a log's last snapshots, except over live histories of later impressions."""
         with self._guarded():
             for view, (keys, histories) in zip(self._views, final, strict=True):
-                age = time.time() * SECOND - (histories.latest + shift)
-                live = np.flatnonzero(age <= self._settings.ttl_days * DAY)
+                live = np.flatnonzero(histories.latest + shift >= self._expiry())
                 for first in range(0, len(live), _BATCH):
                     chosen = live[first : first + _BATCH]
-                    names = _names(keys, chosen)
-                    self._replace(view, names, [_row(histories, key, shift) for key in chosen])
+                    rows = [_row(histories, key, shift) for key in chosen]
+                    self._replace(view, dict(zip(_names(keys, chosen), rows, strict=True)))
 
     def _fold(
-        self, view: FeatureView, names: list[tuple[str, ...]], key: Ints, at: Ints, profile: Floats
+        self, view: FeatureView, names: list[Name], key: Ints, timestamp: Ints, profile: Floats
     ) -> None:
         histories = Histories.empty(len(names))
         with self._exclusive():
-            rows = self._rows(view, names)
-            for i, ((_, values), found) in enumerate(zip(rows, self._histories(rows), strict=True)):
-                if values and found is not None:
-                    histories.mean[i], histories.count[i] = found[:-2], found[-2]
-                    histories.latest[i] = round(values[AS_OF].double_val * SECOND)
-            histories.fold(key, at, profile, self._settings.half_life_days)
-            self._write(view, names, [_row(histories, i, 0) for i in range(len(names))])
+            for i, row in enumerate(self._live_rows(view, names)):
+                if row:
+                    histories.mean[i], histories.count[i] = _mean(row), row[COUNT].double_val
+                    histories.latest[i] = row[AS_OF].int64_val
+            histories.fold(key, timestamp, profile, self._settings.half_life_days)
+            self._write(view, {name: _row(histories, i, 0) for i, name in enumerate(names)})
 
-    def _replace(self, view: FeatureView, names: list[tuple[str, ...]], fresh: list[Row]) -> None:
+    def _replace(self, view: FeatureView, fresh: dict[Name, Row]) -> None:
         with self._exclusive():
-            rows = self._rows(view, names)
-            wanted = [
-                i
-                for i, found in enumerate(self._histories(rows))
-                if found is None or not _is_later(rows[i], fresh[i])
-            ]
-            self._write(view, [names[i] for i in wanted], [fresh[i] for i in wanted])
+            names = list(fresh)
+            for name, stored in zip(names, self._live_rows(view, names), strict=True):
+                # A time in the future came from a wrong clock, and gives way.
+                if (
+                    stored
+                    and fresh[name][LAST_SEEN].int64_val < stored[LAST_SEEN].int64_val <= now()
+                ):
+                    del fresh[name]
+            self._write(view, fresh)
 
-    def _histories(self, rows: list[Row]) -> list[Floats | None]:
-        now = time.time()
-        return [self._history(values, now) if values else None for _, values in rows]
-
-    def _history(self, values: dict[str, Value], now: float) -> Floats | None:
-        response = values[RESPONSE].double_list_val.val
-        age = max(0.0, now - values[AS_OF].double_val) * SECOND / DAY
-        # Redis answers an unknown key with empty values, and no store enforces the view's ttl.
-        if len(response) != RESPONSE_SIZE or age > self._settings.ttl_days:
-            return None
-        aggregates = [values[name].double_val for name in AGGREGATE_NAMES]
-        return np.array([*aggregates, *response, values[COUNT].double_val, age])
-
-    def _rows(self, view: FeatureView, names: Sequence[tuple[str, ...]]) -> list[Row]:
+    def _live_rows(self, view: FeatureView, names: Sequence[Name]) -> list[Row | None]:
+        """No store enforces the view's ttl, and Redis answers an unknown key with empty values."""
         if not names:
             return []
-        rows: list[Row] = self._store.online_read(self._config, view, _entity_keys(view, names))
-        return rows
+        keys, expiry = [_entity_key(view, name) for name in names], self._expiry()
+        return [
+            row if row and row[COUNT].double_val and row[AS_OF].int64_val >= expiry else None
+            for _, row in self._store.online_read(self._config, view, keys)
+        ]
 
-    def _write(self, view: FeatureView, names: list[tuple[str, ...]], rows: list[Row]) -> None:
-        keyed = zip(_entity_keys(view, names), rows, strict=True)
-        batch = [(key, values, timestamp, None) for key, (timestamp, values) in keyed]
+    def _write(self, view: FeatureView, rows: dict[Name, Row]) -> None:
+        batch = [
+            (_entity_key(view, name), row, _event_time(row), None) for name, row in rows.items()
+        ]
         self._store.online_write_batch(self._config, view, batch, None)
+
+    def _expiry(self) -> float:
+        return now() - self._settings.ttl_days * DAY
 
     @cached_property
     def _store(self) -> Any:
         store: Any = get_online_store_from_config(self._config.online_store)
         if self._file:
             store._conn = _connect(self._file)
+            weakref.finalize(store, store._conn.close)
         return store
 
     @contextmanager
@@ -172,27 +168,36 @@ def _connect(file: Path) -> sqlite3.Connection:
     return connection
 
 
-def _names(keys: Keys, chosen: Ints) -> list[tuple[str, ...]]:
+def _names(keys: Keys, chosen: Ints) -> list[Name]:
     return list(zip(*(column.take(chosen).to_pylist() for column in keys.columns), strict=True))
 
 
-def _entity_keys(view: FeatureView, names: Sequence[tuple[str, ...]]) -> list[EntityKey]:
-    join_keys = view.join_keys
-    return [
-        EntityKey(join_keys=join_keys, entity_values=[Value(string_val=part) for part in name])
-        for name in names
-    ]
+def _entity_key(view: FeatureView, name: Name) -> EntityKey:
+    values = [Value(string_val=part) for part in name]
+    return EntityKey(join_keys=view.join_keys, entity_values=values)
 
 
 def _row(histories: Histories, key: int, shift: int) -> Row:
     mean, latest = histories.mean[key].tolist(), int(histories.latest[key])
-    values = {name: Value(double_val=mean[i]) for i, name in enumerate(AGGREGATE_NAMES)}
-    values[RESPONSE] = Value(double_list_val=DoubleList(val=mean[AGGREGATE_COUNT:]))
-    values[COUNT] = Value(double_val=histories.count[key])
-    values[AS_OF] = Value(double_val=(latest + shift) / SECOND)
-    return _EPOCH + timedelta(microseconds=latest + 1), values
+    return {
+        **{name: Value(double_val=mean[i]) for i, name in enumerate(AGGREGATE_NAMES)},
+        RESPONSE: Value(double_list_val=DoubleList(val=mean[AGGREGATE_COUNT:])),
+        COUNT: Value(double_val=histories.count[key]),
+        LAST_SEEN: Value(int64_val=latest),
+        AS_OF: Value(int64_val=latest + shift),
+    }
 
 
-def _is_later(stored: Row, fresh: Row) -> bool:
-    """A time in the future came from a wrong clock, and gives way."""
-    return bool(stored[0] and fresh[0] and fresh[0] < stored[0] <= datetime.now(UTC))
+def _event_time(row: Row) -> datetime:
+    return _EPOCH + timedelta(microseconds=row[LAST_SEEN].int64_val + 1)
+
+
+def _mean(row: Row) -> list[float]:
+    return [*(row[name].double_val for name in AGGREGATE_NAMES), *row[RESPONSE].double_list_val.val]
+
+
+def _history(row: Row | None) -> Floats | None:
+    if row is None:
+        return None
+    age = max(0, now() - row[AS_OF].int64_val) / DAY
+    return np.array([*_mean(row), row[COUNT].double_val, age])

@@ -34,9 +34,9 @@ def publish(project: Project, snapshots: Snapshots) -> None:
     """
     defined = views.define(project.settings, project.state)
     with guarded(project), FileLock(project.state / "features.lock"):
-        for view in defined[:2]:
-            with _draft_of(views.file_of(view, project.state)) as draft:
-                shutil.copyfile(views.file_of(view, snapshots.folder), draft)
+        for view in defined.stored:
+            with _draft_of(views.file_of(view.name, project.state)) as draft:
+                shutil.copyfile(views.file_of(view.name, snapshots.folder), draft)
         _create_sqlite(project)
         _apply(project, defined)
         Online(project, PATIENT_SECONDS).materialize(snapshots.final, snapshots.shift)
@@ -59,6 +59,9 @@ def _apply(project: Project, defined: views.Views) -> None:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "On demand feature view is an experimental")
             feast.apply([*views.entities(), *defined], partial=True)
+        if sqlite_file(project):
+            # Feast never closes it, and only the last close folds the write-ahead log in.
+            feast.provider.online_store._conn.close()  # type: ignore[attr-defined]
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A log's histories over time, and their point-in-time retrieval through Feast and DuckDB."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -15,8 +14,8 @@ from feast import FeatureStore, FeatureView, RepoConfig
 
 from darwo.errors import StoreError
 from darwo.feature_repo import views
-from darwo.feature_repo.history import DAY, SECOND, Histories, Keys, Observed, keys_of
-from darwo.feature_repo.views import AS_OF, COUNT, RESPONSE, TIMESTAMP
+from darwo.feature_repo.history import DAY, Histories, Keys, Observed, keys_of, now
+from darwo.feature_repo.views import AS_OF, COUNT, LAST_SEEN, RESPONSE, TIMESTAMP
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Floats, Ints
@@ -47,12 +46,12 @@ class Snapshots:
     def __init__(self, observed: Observed, settings: Settings, folder: Path) -> None:
         self.folder = folder
         self._settings = settings.features
-        self._views = views.define(settings, folder)[:2]
+        self._views = views.define(settings, folder).stored
         order = np.argsort(observed.timestamp, kind="stable")
         times = observed.timestamp[order] if len(order) else np.zeros(1, np.int64)
         starts = times[np.linspace(0, len(times), BUCKETS, endpoint=False, dtype=np.int64)]
         self._edges = np.unique([*starts, times[-1] + 1])
-        self.shift = time.time_ns() // 1000 - int(times[-1])
+        self.shift = now() - int(times[-1])
         buckets = [order[a:b] for a, b in pairwise(np.searchsorted(times, self._edges))]
 
         self.final = [
@@ -80,7 +79,7 @@ class Snapshots:
     ) -> Histories:
         histories = Histories.empty(keys.size)
         schema = self._rows(view, keys, histories, np.empty(0, np.int64)).schema
-        file = views.file_of(view, self.folder)
+        file = views.file_of(view.name, self.folder)
         with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
             for bucket in buckets:
                 rows = bucket[keys.of[bucket] >= 0]
@@ -99,7 +98,8 @@ class Snapshots:
                 **{name: mean[:, i] for i, name in enumerate(AGGREGATE_NAMES)},
                 RESPONSE: pa.ListArray.from_arrays(offsets, mean[:, AGGREGATE_COUNT:].ravel()),
                 COUNT: histories.count[chosen],
-                AS_OF: (latest + self.shift) / SECOND,
+                LAST_SEEN: latest,
+                AS_OF: latest + self.shift,
             }
         )
 
@@ -110,20 +110,19 @@ class Snapshots:
         width = len(self._edges)
         asked, answer_of = np.unique((keys.of * width + bucket)[askable], return_inverse=True)
         answers = np.full((len(asked), HISTORY_SIZE), np.nan)
-        step = _ASKED_AT_ONCE
-        for start in range(0, len(asked), step):
-            key, edge = np.divmod(asked[start : start + step], width)
-            self._ask(view, _key_columns(view, keys, key), edge, answers[start : start + step])
+        for start in range(0, len(asked), _ASKED_AT_ONCE):
+            part = slice(start, start + _ASKED_AT_ONCE)
+            key, edge = np.divmod(asked[part], width)
+            self._ask(view, _key_columns(view, keys, key), edge, answers[part])
 
         found = np.full((len(timestamp), HISTORY_SIZE), np.nan)
         found[askable] = answers[answer_of]
-        latest = np.round(found[:, -1] * SECOND) - self.shift
-        found[:, -1] = (timestamp - latest) / DAY
+        found[:, -1] = (timestamp - found[:, -1]) / DAY
         found[found[:, -1] > self._settings.ttl_days] = np.nan
         return found
 
     def _ask(self, view: FeatureView, key: dict[str, pa.Array], edge: Ints, into: Floats) -> None:
-        """Fills in the mean profile, the count and `as_of`."""
+        """Fills in the mean profile, the count and `last_seen`."""
         entity_rows = pa.table(key).to_pandas().assign(row=np.arange(len(edge)))
         entity_rows[TIMESTAMP] = pd.to_datetime(self._edges[edge], unit="us", utc=True)
         features = [f"{view.name}:{feature.name}" for feature in view.features]
@@ -136,7 +135,7 @@ class Snapshots:
         table = table.filter(table[COUNT].is_valid())
         response = table[RESPONSE].combine_chunks().flatten().to_numpy().reshape(-1, RESPONSE_SIZE)
         into[table["row"].to_numpy()] = np.column_stack(
-            [*table.select(AGGREGATE_NAMES).columns, response, table[COUNT], table[AS_OF]]
+            [*table.select(AGGREGATE_NAMES).columns, response, table[COUNT], table[LAST_SEEN]]
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 from feast import Entity, FeatureView, Field, FileSource, PushSource, RequestSource, ValueType
 from feast.on_demand_feature_view import OnDemandFeatureView
-from feast.types import Array, Float64, String
+from feast.types import Array, Float64, Int64, String
 
 from darwo.ranking.aggregates import AGGREGATE_NAMES
 from darwo.settings.schema import Settings
@@ -25,8 +25,10 @@ FORMAT_VERSION = 1
 TIMESTAMP = "event_timestamp"
 RESPONSE = "response"
 COUNT = "impressions"
+LAST_SEEN = "last_seen"
+"""Microseconds since 1970. Feast's SQLite store keeps its own timestamp in local whole seconds."""
 AS_OF = "as_of"
-"""Seconds since 1970 from which a row ages online. See `Snapshots`."""
+"""`last_seen`, shifted to the time from which the row ages online. See `Snapshots`."""
 
 # Feast keeps one type for each join key in a project, so a plain `seed_item_id` of ours could
 # break the reads of a team whose own is an integer.
@@ -40,6 +42,10 @@ class Views(NamedTuple):
     seed: FeatureView
     category: FeatureView
     recall_set: OnDemandFeatureView
+
+    @property
+    def stored(self) -> tuple[FeatureView, FeatureView]:
+        return self.seed, self.category
 
 
 def entities(join_keys: tuple[str, ...] = SEED_KEYS + CATEGORY_KEYS) -> list[Entity]:
@@ -57,18 +63,14 @@ def define(settings: Settings, folder: Path) -> Views:
     )
 
 
-def file_of(view: FeatureView, folder: Path) -> Path:
-    return _file(view.name, folder)
-
-
-def _file(name: str, folder: Path) -> Path:
-    return folder / f"{name}.parquet"
+def file_of(view_name: str, folder: Path) -> Path:
+    return folder / f"{view_name}.parquet"
 
 
 def _history(name: str, join_keys: tuple[str, ...], ttl: timedelta, folder: Path) -> FeatureView:
     snapshots = FileSource(
         name=f"{name}_snapshots",
-        path=str(_file(name, folder)),
+        path=str(file_of(name, folder)),
         timestamp_field=TIMESTAMP,
         tags=_TAGS,
     )
@@ -78,7 +80,8 @@ def _history(name: str, join_keys: tuple[str, ...], ttl: timedelta, folder: Path
         entities=entities(join_keys),
         schema=[
             *(Field(name=key, dtype=String) for key in join_keys),
-            *(Field(name=feature, dtype=Float64) for feature in (*AGGREGATE_NAMES, COUNT, AS_OF)),
+            *(Field(name=feature, dtype=Float64) for feature in (*AGGREGATE_NAMES, COUNT)),
+            *(Field(name=feature, dtype=Int64) for feature in (LAST_SEEN, AS_OF)),
             Field(name=RESPONSE, dtype=Array(Float64)),
         ],
         source=PushSource(name=f"{name}_push", batch_source=snapshots, tags=_TAGS),

@@ -34,7 +34,7 @@ class Tracking:
         frameworks.prepare()
         self.project = project
         self._embedded = Embedded(project.state)
-        environment = {} if getattr(project.settings, "embedded", False) else os.environ
+        environment = {} if project.settings.embedded else os.environ
         self.uri = environment.get("MLFLOW_TRACKING_URI") or self._embedded.uri
         """May hold a password: show `shown_uri`."""
         self.registry_uri = environment.get("MLFLOW_REGISTRY_URI") or self.uri

@@ -1,0 +1,73 @@
+"""Projects with models in them. Import the fixtures that you need."""
+
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+from darwo.project import Project
+from darwo.ranking.model import Blind, Goal, Model, Placement, Rule
+from darwo.registry.models import Registry
+from darwo.settings.schema import Settings
+from darwo.tables.frame import impressions_from_frame
+from darwo.tables.write import write_table
+from darwo.training.evaluate import evaluate
+from darwo.training.simulate import simulate
+
+PLACEMENT = Placement((1.0, 0.63, 0.5, 0.43, 0.39, 0.36), 0.25, 0.0, 7.0, 0.13)
+
+
+def plain_model(rule=None, **fields):
+    """A model made without training. By default it keeps the current weight."""
+    rule = rule or Rule(0.1, fixed_weight=0.25)
+    given = {"placement": PLACEMENT, "goal": Goal(), "blind": Blind(0.25)} | fields
+    return Model(policy="fixed" if rule.fixed_weight else "priced", rule=rule, **given)
+
+
+@cache
+def simulated(impressions=300, seed=0):
+    return impressions_from_frame(pa.concat_tables(simulate(impressions, seed)), Settings())
+
+
+def register(project, model=None, holdout=None):
+    """Register a model, judged on simulated impressions, as the challenger."""
+    model, holdout = model or plain_model(), simulated() if holdout is None else holdout
+    registry = Registry(project)
+    with registry.tracking.run("test") as run:
+        return registry.register(model, run, holdout, evaluate(model, holdout))
+
+
+@pytest.fixture
+def project(tmp_path, tmp_path_factory):
+    """A project with no model, whose MLflow database is copied rather than migrated afresh."""
+    shutil.copytree(_empty(tmp_path_factory), tmp_path / "project")
+    return Project.open(tmp_path / "project")
+
+
+@pytest.fixture
+def trained_project(tmp_path, tmp_path_factory):
+    """Your own copy of `trained_folder`."""
+    shutil.copytree(trained_folder(tmp_path_factory), tmp_path / "trained")
+    return Project.open(tmp_path / "trained")
+
+
+@cache
+def trained_folder(tmp_path_factory) -> Path:
+    """A project trained once for all tests on its log.parquet, with version 1 as champion."""
+    from darwo.training.train import train
+
+    folder = tmp_path_factory.mktemp("trained")
+    write_table(folder / "log.parquet", simulate(3000))
+    project = Project.open(folder)
+    train(project, str(folder / "log.parquet"))
+    Registry(project).crown("1")
+    return folder
+
+
+@cache
+def _empty(tmp_path_factory) -> Path:
+    folder = tmp_path_factory.mktemp("empty")
+    assert Registry(Project.open(folder)).tracking.experiment_id
+    return folder
