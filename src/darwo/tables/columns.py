@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Literal
 
+from darwo.ranking.model import MAX_PRICE
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
 from darwo.tables.findings import ORIGIN, Findings, Problem
@@ -37,7 +38,7 @@ CONTEXT_COLUMNS = (
 )
 CANDIDATE_COLUMNS = (
     Column("item_id", "text"),
-    Column("price", low=0),
+    Column("price", low=0, high=MAX_PRICE),
     Column("ptr", "rate"),
     Column("ad_rate", "rate"),
     Column("fee_rate", "rate", required=False),
@@ -81,12 +82,16 @@ class Wanted:
                 constants[column.name] = folders[in_folders[0]][1]
             if len(matches) > 1:
                 listed = " or ".join(repr(headings[match]) for match in matches)
-                remedy = "Remove one, or name the right one under [columns] in darwo.toml."
+                remedy = (
+                    f"Remove one, or name the right one as columns.{column.name} in darwo.toml."
+                )
                 findings.add_file(Problem(f"could be {listed}", remedy), file, column.name)
         others = {name: i for i, name in enumerate(headings) if i not in positions.values()}
         for column in self.columns:
             if column.name not in positions | constants:
                 self._report_absent(column, list(others), file, findings)
+        for problem in self._mapping_mistakes(others):
+            findings.add_file(problem, None)
         if self.rest:
             reserved = {"", ORIGIN, *(column.name for column in self.columns)}
             positions |= {name: i for name, i in others.items() if name not in reserved}
@@ -116,6 +121,18 @@ class Wanted:
                 return matches
         return []
 
+    def _mapping_mistakes(self, unused: Collection[str]) -> Iterator[Problem]:
+        """The settings cannot tell, as each kind of table has columns of its own."""
+        names = [column.name for column in self.columns]
+        for name, heading in self.settings.columns.items():
+            what = f"columns.{name} in darwo.toml is not a column of darwo's"
+            if name in names:
+                continue
+            if name in unused and heading in names:
+                yield Problem(what, f'Did you mean columns.{heading} = "{name}"?')
+            elif heading in unused and (close := get_close_matches(name, names, 1, 0.8)):
+                yield Problem(what, f"Did you mean columns.{close[0]}?")
+
     def _report_absent(
         self, column: Column, others: list[str], file: int, findings: Findings
     ) -> None:
@@ -125,9 +142,9 @@ class Wanted:
             keys = {_key(heading): heading for heading in others if heading}
             close = get_close_matches(_key(mapped or column.name), keys, n=1)
             guess = keys[close[0]] if close else "your heading"
-            remedy = f'Add it, or put {column.name} = "{guess}" under [columns] in darwo.toml.'
+            remedy = f'Add it, or put columns.{column.name} = "{guess}" in darwo.toml.'
             if "%" in guess:
-                remedy += " If 6 there means 6%, list it in percent_columns under [reading]."
+                remedy += " If 6 there means 6%, list it in reading.percent_columns."
             if keys and not close:
                 remedy += f" Unused headings: {', '.join(repr(h[:40]) for h in others[:12])}."
             findings.add_file(Problem(absent, remedy), file, column.name)

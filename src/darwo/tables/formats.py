@@ -18,7 +18,7 @@ from darwo.tables.sources import File
 
 _ENCODING = Problem(
     "is not UTF-8, or not in the encoding that the settings name",
-    'Save it as UTF-8, or set encoding under [reading] in darwo.toml, such as "cp1252".',
+    'Save it as UTF-8, or set reading.encoding in darwo.toml, such as "cp1252".',
 )
 _NOT_A_TABLE = Problem(
     "is not Parquet, CSV, TSV, JSON Lines or xlsx", "Export it in one of these formats."

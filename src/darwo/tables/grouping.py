@@ -138,7 +138,7 @@ def _merged(runs: Runs, findings: Findings) -> tuple[pa.Table, Ints, pa.StructAr
             problem = Problem(
                 "differs within an impression",
                 "Check that impression ids are not reused. If the column describes the candidate, "
-                f'ignore it with {name} = "" under [columns] in darwo.toml.',
+                f'ignore it with columns.{name} = "" in darwo.toml.',
             )
             differs = marked(pc.not_equal(context[name], heads[name].take(owners)))
             findings.add_rows(problem, name, context, differs, sizes)

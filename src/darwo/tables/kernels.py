@@ -11,6 +11,8 @@ Hashes = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 Ends = NDArray[np.int32]
 
+NO_IDS = np.empty(0, np.uint64)
+
 # For each float32 exponent, the power of ten that gives at most six digits before the point.
 _SCALES = 10.0 ** (5 - np.floor((np.arange(256) - 126) * np.log10(2))).clip(0, 18)
 

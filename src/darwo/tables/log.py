@@ -17,14 +17,16 @@ from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
 from darwo.tables import pieces, workers
 from darwo.tables.columns import LOG_COLUMNS, TIMESTAMP, Wanted
-from darwo.tables.findings import NO_ROWS, Findings
+from darwo.tables.findings import NO_ROWS, Findings, Problem, counted
 from darwo.tables.grouping import in_id_order
-from darwo.tables.kernels import Hashes
-from darwo.tables.sources import Location, Source, list_files
+from darwo.tables.kernels import NO_IDS, Hashes
+from darwo.tables.sources import File, Location, Source, list_files
 from darwo.tables.values import with_date_order
 
 Result = TypeVar("Result")
+Task = Callable[[pieces.Function | None], pieces.Outcome]
 
+FEWEST_IMPRESSIONS = 50
 PIECE_ROWS = 1 << 20
 _MOST_IDS = 1 << 25
 """Past this many ids over all pieces, the whole log is regrouped instead of finding its strays."""
@@ -37,109 +39,119 @@ class Log:
         self, source: Source, settings: Settings, pool: workers.Workers, folder: Location
     ) -> None:
         self.findings = Findings()
-        self.files = list_files(source, self.findings)
         self.folder = folder
         """For working files. It is removed when the log is closed."""
-        self.rows = 0
+        self.impressions = 0
+        """Known once the log has been scanned."""
         self._pool = pool
-        self._checked = False
-        self._pieces: list[pieces.Piece] = []
-        self._strays: list[Hashes | None] = []
-        columns = self._split(Wanted(LOG_COLUMNS, settings))
-        self._plan = self._survey(columns, settings)
+        self._scanned = False
 
-    @property
-    def names(self) -> list[str]:
-        return [file.name for file in self.files]
+        files = list_files(source, self.findings)
+        self.names = [file.name for file in files]
+        self._pieces, columns = self._split(files, Wanted(LOG_COLUMNS, settings))
+        surveys = self._survey()
+        self.rows = sum(survey.rows for survey in surveys)
+        if not self.rows and not self.findings.faulty:
+            self.findings.add_file(NO_ROWS, 0)
+        if not any(survey.has_times for survey in surveys):
+            columns.discard(TIMESTAMP.name)
+        self.optional_columns = [
+            c.name for c in LOG_COLUMNS if c.name in columns and not c.required
+        ]
 
-    @property
-    def optional_columns(self) -> list[str]:
-        return [column.name for column in LOG_COLUMNS if column.name in self._plan.optional]
+        self._strays = _strays([survey.ids for survey in surveys])
+        orders = {order for survey in surveys for order in survey.date_orders}
+        self._plan = pieces.Plan(
+            self.optional_columns,
+            with_date_order(settings.reading, orders),
+            buckets=math.ceil(sum(map(_stray_rows, surveys, self._strays)) / PIECE_ROWS),
+        )
 
     def map(self, function: Callable[[Impressions], Result], description: str) -> Iterator[Result]:
         """The function's result for each part of the log, or one error that lists every fault.
 
         How impressions fall into parts, and the order of their rows, depend on the files' layout.
         """
-        first = not self._checked
+        is_first = not self._scanned
         yield from self.scan(function, description)
-        if first or self.findings.faulty:
+        if is_first or self.findings.faulty:
             self.findings.report(self.names)
 
     def scan(self, function: Callable[[Impressions], Result], description: str) -> Iterator[Result]:
         """As `map`, but leaves the faults in `findings`. After the first, it only checks."""
-        findings, spilling = Findings(), not self._checked
-        spills = [self.folder / f"strays-{i}" for i in range(len(self._pieces))]
-        spills = [s if ids is None or len(ids) else None for s, ids in zip(spills, self._strays)]
-        visits = [
-            partial(pieces.visit, piece, self._plan, strays, spill if spilling else None)
-            for piece, strays, spill in zip(self._pieces, self._strays, spills, strict=True)
-            if spilling or strays is not None
-        ]
-        written = [spill for spill in spills if spill]
-        gathers = [partial(pieces.gather, written, bucket) for bucket in range(self._plan.buckets)]
+        findings, self.impressions = Findings(), 0
 
-        with progress.step(description, len(visits) + len(gathers)) as advance:
-            for stage in (visits, gathers):
-                sound = lambda: not (findings.faulty or self.findings.faulty)
-                tasks = (partial(task, function if sound() else None) for task in stage)
-                for found, results in self._pool.run(tasks):
+        def is_sound() -> bool:
+            return not (findings.faulty or self.findings.faulty)
+
+        stages = self._stages()
+        with progress.step(description, sum(map(len, stages))) as advance:
+            for stage in stages:
+                tasks = (partial(task, function if is_sound() else None) for task in stage)
+                for found, count, results in self._pool.run(tasks):
                     findings.update(found)
+                    self.impressions += count
                     advance(1)
-                    yield from results if sound() else ()
-        if spilling or (findings.faulty and not self.findings.faulty):
+                    yield from results if is_sound() else ()
+        # A later scan finds the same again, unless a file has changed meanwhile.
+        if not self._scanned or (findings.faulty and not self.findings.faulty):
             self.findings.update(findings)
-        self._checked = True
+        self._scanned = True
 
-    def _split(self, wanted: Wanted) -> set[str]:
-        tasks = (partial(pieces.split, f, wanted, self.folder, PIECE_ROWS) for f in self.files)
-        columns = set()
-        with progress.step("Opening the log", len(self.files)) as advance:
-            for findings, found, names in self._pool.run(tasks):
+    def check_size(self) -> None:
+        """Add the fault of a scanned log that is too small to train on. It can still be scored."""
+        if 0 < self.impressions < FEWEST_IMPRESSIONS:
+            what = f"A log of {counted(self.impressions, 'impression')} is too small to calibrate"
+            remedy = f"Give at least {FEWEST_IMPRESSIONS}, and a few thousand to pass the gate."
+            self.findings.add_file(Problem(what, remedy), None)
+
+    def _stages(self) -> tuple[list[Task], list[Task]]:
+        """Each piece, and then each bucket of strays. Only the first scan writes the strays."""
+        visits: list[Task] = []
+        spills = []
+        for index, (piece, strays) in enumerate(zip(self._pieces, self._strays, strict=True)):
+            spill = self.folder / f"strays-{index}" if strays is None or len(strays) else None
+            spills += [spill] if spill else []
+            if not self._scanned:
+                visits.append(partial(pieces.visit, piece, self._plan, strays, spill))
+            elif strays is not None:
+                visits.append(partial(pieces.visit, piece, self._plan, strays, None))
+        return visits, [partial(pieces.gather, spills, i) for i in range(self._plan.buckets)]
+
+    def _split(self, files: list[File], wanted: Wanted) -> tuple[list[pieces.Piece], set[str]]:
+        tasks = (partial(pieces.split, file, wanted, self.folder, PIECE_ROWS) for file in files)
+        all_pieces, all_columns = [], set()
+        with progress.step("Opening the log", len(files)) as advance:
+            for findings, found, columns in self._pool.run(tasks):
                 self.findings.update(findings)
-                self._pieces += found
-                columns |= names
+                all_pieces += found
+                all_columns |= columns
                 advance(1)
-        return columns
+        return all_pieces, all_columns
 
-    def _survey(self, columns: set[str], settings: Settings) -> pieces.Plan:
+    def _survey(self) -> list[pieces.Survey]:
+        tasks = (partial(pieces.survey, piece) for piece in self._pieces)
         surveys, ids = [], 0
         with progress.step("Finding its impressions", len(self._pieces)) as advance:
-            tasks = (partial(pieces.survey, piece) for piece in self._pieces)
             for findings, survey in self._pool.run(tasks):
                 self.findings.update(findings)
                 ids += len(survey.ids)
-                surveys.append(
-                    survey if ids <= _MOST_IDS else replace(survey, ids=survey.ids[:0].copy())
-                )
+                surveys.append(survey if ids <= _MOST_IDS else replace(survey, ids=NO_IDS))
                 advance(1)
-        self.rows = sum(survey.rows for survey in surveys)
-        if not self.rows and not self.findings.faulty:
-            self.findings.add_file(NO_ROWS, 0)
-
-        self._strays = (
-            _strays([s.ids for s in surveys]) if ids <= _MOST_IDS else [None] * len(surveys)
-        )
-        stray_rows = sum(
-            survey.rows * (1 if strays is None else len(strays) / max(len(survey.ids), 1))
-            for survey, strays in zip(surveys, self._strays, strict=True)
-        )
-        if not any(survey.has_times for survey in surveys):
-            columns = columns - {TIMESTAMP.name}
-        return pieces.Plan(
-            optional=frozenset(c.name for c in LOG_COLUMNS if not c.required and c.name in columns),
-            reading=with_date_order(settings.reading, {o for s in surveys for o in s.date_orders}),
-            buckets=math.ceil(stray_rows / PIECE_ROWS),
-        )
+        return surveys if ids <= _MOST_IDS else [replace(s, ids=NO_IDS) for s in surveys]
 
 
 def _strays(ids: list[Hashes]) -> list[Hashes | None]:
-    """For each piece, its ids that another piece has too. None if that is all of them."""
-    everywhere = np.concatenate([np.empty(0, np.uint64), *ids])
+    """For each piece, its ids that another has too. None if that is all of them, or unknown."""
+    everywhere = np.concatenate([NO_IDS, *ids])
     everywhere.sort()
     shared = pieces.distinct(everywhere[1:][everywhere[1:] == everywhere[:-1]])
-    found = [own[pieces.among(own, shared)] for own in ids]
-    return [None if 0 < len(f) == len(own) else f for f, own in zip(found, ids, strict=True)]
+    masks = ((own, pieces.among(own, shared)) for own in ids)
+    return [None if is_stray.all() else own[is_stray] for own, is_stray in masks]
+
+
+def _stray_rows(survey: pieces.Survey, strays: Hashes | None) -> float:
+    return survey.rows * (1 if strays is None else len(strays) / len(survey.ids))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ Problems = dict[Problem, Mask]
 NOT_A_NUMBER = Problem("is not a number", "Write the number alone, with no unit or text.")
 _AMBIGUOUS = Problem(
     "could have a decimal mark or a thousands separator",
-    "Set decimal_mark under [reading] in darwo.toml.",
+    'Set reading.decimal_mark = "." or "," in darwo.toml.',
 )
 
 _MISSING = r"(?i)^(|-|na|n/a|nan|null|none|<na>|\\N)$"

@@ -7,7 +7,7 @@ a shuffled log every impression is one.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -31,14 +31,14 @@ from darwo.tables.grouping import (
     runs_of,
     within_limit,
 )
-from darwo.tables.kernels import Hashes, hashes
+from darwo.tables.kernels import NO_IDS, Hashes, hashes
 from darwo.tables.parquet import RowGroups, is_parquet, row_groups
 from darwo.tables.sources import File, Location
 from darwo.tables.values import as_text, is_filled, shown_date_orders
 
 Function = Callable[[Impressions], Any]
-Outcome = tuple[Findings, list[Any]]
-"""What was found, and the function's result if it ran."""
+Outcome = tuple[Findings, int, list[Any]]
+"""What was found, in how many impressions, and the function's result if it ran."""
 
 
 @dataclass(frozen=True)
@@ -63,17 +63,17 @@ Piece = RowGroups | Staged
 class Survey:
     """What must be known of every piece before any is read in full."""
 
-    rows: int = 0
-    ids: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
-    has_times: bool = False
-    date_orders: set[str] = field(default_factory=set)
+    rows: int
+    ids: Hashes
+    has_times: bool
+    date_orders: set[str]
 
 
 @dataclass(frozen=True)
 class Plan:
     """What is known of the log as a whole."""
 
-    optional: frozenset[str]
+    optional: list[str]
     reading: ReadingSettings
     buckets: int
 
@@ -85,8 +85,8 @@ def split(
     findings = Findings()
     if not folder.fs.exists(folder.path):
         raise StoreError(
-            f"A worker cannot reach the working folder {folder.path}. Set spill_folder under "
-            "[reading] in darwo.toml to a folder or URL that all workers share."
+            f"A worker cannot reach the working folder {folder.path}. Set "
+            "reading.spill_folder in darwo.toml to a folder or URL that all workers share."
         )
     with reading(file, findings):
         if is_parquet(file) and (groups := row_groups(file, wanted, findings, rows)) is not None:
@@ -113,7 +113,7 @@ def survey(piece: Piece) -> tuple[Findings, Survey]:
         has_times = TIMESTAMP.name in names and is_filled(heads[TIMESTAMP.name])
         orders = shown_date_orders(heads, [TIMESTAMP])
         return findings, Survey(len(cells), distinct(hashes(ids)), has_times, orders)
-    return findings, Survey()
+    return findings, Survey(0, NO_IDS, False, set())
 
 
 def visit(
@@ -167,9 +167,10 @@ def among(values: Hashes, others: Hashes) -> Mask:
 
 def _finish(runs: Runs, findings: Findings, function: Function | None) -> Outcome:
     if not len(runs):
-        return findings, []
+        return findings, 0, []
     impressions = impressions_of(runs, findings)
-    return findings, [] if findings.faulty or function is None else [function(impressions)]
+    results = [] if findings.faulty or function is None else [function(impressions)]
+    return findings, len(impressions), results
 
 
 def _spill(location: Location, runs: Runs, ids: Hashes, buckets: int) -> None:
@@ -204,5 +205,5 @@ def _write(location: Location, schema: pa.Schema, batches: Iterable[pa.RecordBat
     except OSError as error:
         raise StoreError(
             f"Cannot write the working file {location.path}: {error.strerror or error}. Free some "
-            "space, or set spill_folder under [reading] in darwo.toml."
+            "space, or set reading.spill_folder in darwo.toml."
         ) from None

@@ -65,12 +65,11 @@ def read_workbook(file: File, wanted: Wanted, findings: Findings) -> Iterator[Ce
     headers = {title: _header(rows, wanted) for title, rows in sheets.items()}
     known = {title: wanted.known(headings) for title, (_, headings) in headers.items()}
     best = [title for title in sheets if known[title] == max(known.values())]
-    title = wanted.settings.reading.sheet or best[0]
-    if title not in sheets or (
-        len(best) > 1 and known[title] and not wanted.settings.reading.sheet
-    ):
+    is_clear = len(best) == 1 or not known[best[0]]
+    title = wanted.settings.reading.sheet or (best[0] if is_clear else "")
+    if title not in sheets:
         problem = f"has the sheets {', '.join(map(repr, sheets))}"
-        remedy = "Say which to read with sheet under [reading] in darwo.toml."
+        remedy = "Name the one to read as reading.sheet in darwo.toml."
         findings.add_file(Problem(problem, remedy), file.index)
         return
     at, headings = headers[title]

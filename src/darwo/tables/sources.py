@@ -44,6 +44,11 @@ class Location:
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def resolved(self) -> "Location":
+        """With links followed."""
+        return Location(self.fs, os.path.realpath(self.path)) if self.is_local else self
+
     def __truediv__(self, name: str) -> "Location":
         return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
 

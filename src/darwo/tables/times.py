@@ -18,7 +18,7 @@ NOT_A_TIME = Problem(
 )
 _AMBIGUOUS = Problem(
     "could have the day or the month first, and the other dates do not settle it",
-    'Set date_order = "day-first" or "month-first" under [reading] in darwo.toml.',
+    'Set reading.date_order = "day-first" or "month-first" in darwo.toml.',
 )
 _EARLY = Problem("is a small number, read as seconds since 1970 and not as a spreadsheet's days")
 

@@ -163,7 +163,7 @@ def _out_of_range(values: Floats, column: Column) -> Problems:
     if column.kind == "rate":
         too_high = too_high._replace(
             remedy="Write a fraction, as 0.06, or 6%. If the whole column is in percent, put "
-            f'percent_columns = ["{column.name}"] under [reading] in darwo.toml.'
+            f'reading.percent_columns = ["{column.name}"] in darwo.toml.'
         )
     return {
         Problem("is infinite", remedy): np.isinf(values),

@@ -29,8 +29,8 @@ _FORMULA, _NEGATIVE = r"^(\s*[=+\-@]|[\t\r])", r"^-\d+$"
 @contextmanager
 def replacing(target: Source) -> Iterator[IO[bytes]]:
     """A binary file that takes the target's place once the block has ended well."""
-    location = Location.of(target)
-    fs, path = location.fs, os.path.realpath(location.path) if location.is_local else location.path
+    location = Location.of(target).resolved
+    fs, path = location.fs, location.path
     if fs.exists(path) and not fs.isfile(path):
         raise InputError(f"{shown(target)} is a folder or a device. Name a file.")
     folder, _, name = path.rpartition("/")

@@ -1,0 +1,72 @@
+"""A model's decision for every impression of a log, as a file."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path, PurePosixPath
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset
+
+from darwo.errors import InputError, StoreError
+from darwo.ranking.decider import Decider
+from darwo.ranking.impressions import Impressions
+from darwo.ranking.model import Model
+from darwo.settings.schema import Settings
+from darwo.tables.findings import Findings
+from darwo.tables.log import open_log
+from darwo.tables.sources import Location, Source, list_files, shown
+from darwo.tables.write import write_table, writer_for
+
+
+def check_target(source: Source, target: Source) -> None:
+    """Refuse, before any work, a target that has no known format or that would spoil the log."""
+    writer_for(target)
+    written = Location.of(target).resolved
+    own = [Location.of(source), *(file.location for file in list_files(source, Findings()))]
+    for read in (location.resolved for location in own):
+        if read.fs == written.fs and PurePosixPath(written.path).is_relative_to(read.path):
+            raise InputError(
+                f"{shown(target)} is the log, or is inside its folder. Write somewhere else."
+            )
+
+
+def score_log(
+    model: Model,
+    version: str,
+    source: Source,
+    target: Source,
+    settings: Settings,
+    scheduler: str | None = None,
+) -> int:
+    """The same impressions give the same file, however the log lays them out. Returns how many."""
+    with open_log(source, settings, scheduler) as log:
+        parent = log.folder.path if log.folder.is_local else None
+        with tempfile.TemporaryDirectory(prefix="darwo-", dir=parent) as folder:
+            decided = log.map(partial(_decisions, model, version), "Scoring")
+            write_table(target, _sorted_by_id(decided, Path(folder)))
+    return log.impressions
+
+
+def _decisions(model: Model, version: str, impressions: Impressions) -> pa.Table:
+    return Decider(model, version).decide_many(impressions).to_table()
+
+
+def _sorted_by_id(tables: Iterator[pa.Table], folder: Path) -> Iterator[pa.Table]:
+    """The order of `in_id_order`, through the disk."""
+    first = next(tables)
+    with pa.ipc.new_file(str(folder / "decisions"), first.schema) as spool:
+        for table in chain([first], tables):
+            spool.write_table(table)
+    limits = {"memory_limit": "1GB", "threads": 2, "temp_directory": str(folder / "sort")}
+    try:
+        with duckdb.connect(config={**limits}) as database:
+            decisions = database.from_arrow(pa.dataset.dataset(folder / "decisions", format="ipc"))
+            for batch in decisions.order("strlen(impression_id), impression_id").to_arrow_reader(
+                1 << 17
+            ):
+                yield pa.table(batch).cast(first.schema)
+    except duckdb.Error as error:
+        raise StoreError(f"Cannot sort the decisions in {folder}: {error}") from None
