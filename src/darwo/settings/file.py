@@ -18,6 +18,9 @@ from darwo.settings.section import Section
 FILE_NAME = "darwo.toml"
 FORMAT_VERSION = 1
 
+# A line added to the end of a file lands in its last table, which may take any name.
+_TOP_LEVEL = set(Settings.model_fields) - {"fee_rate"}  # That is a column's name too.
+
 
 def read_settings(root: Path) -> Settings:
     path = root / FILE_NAME
@@ -39,9 +42,13 @@ def read_settings(root: Path) -> Settings:
             "Upgrade darwo."
         )
     try:
-        return Settings.model_validate(given, strict=True)  # Or else `true` would pass for 1.
+        settings = Settings.model_validate(given, strict=True)  # Or else `true` would pass for 1.
     except ValidationError as error:
         raise InputError("\n".join(f"{path}: {_explained(e)}" for e in error.errors())) from None
+    for table, entries in settings:
+        if isinstance(entries, dict) and (astray := sorted(_TOP_LEVEL & set(entries))):
+            raise InputError(f"{path}: {astray[0]} is under [{table}]. Move it to the top.")
+    return settings
 
 
 def overridden(settings: Settings, **options: Any) -> Settings:
@@ -74,9 +81,7 @@ def _explained(error: ErrorDetails) -> str:
         return f"{name} is a section. Write [{name}] on a line of its own, above its settings."
     if isinstance(error["input"], dict):
         return f"[{name}]: {reason}."
-    # A line that is added to the end of a file lands in the last [section].
-    is_astray = len(path) > 1 and path[-1] in Settings.model_fields
-    hint = f" {_suggestion(path)}" if is_astray else ""
+    hint = f" {_suggestion(path)}" if len(path) > 1 and path[-1] in Settings.model_fields else ""
     return f"{name} is {error['input']!r}, but {reason}.{hint}"
 
 

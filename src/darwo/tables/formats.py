@@ -34,7 +34,7 @@ def read_cells(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cells
         text = head.decode(encoding_of(head, wanted), errors="replace").lstrip()
         if head.startswith(b"PK\x03\x04"):
             batches = read_workbook(file, wanted, findings)
-        elif re.match(r"\{|\[\s*\{", text):
+        elif re.match(r"\{|\[\s*\{", text) or file.name.lower().endswith((".jsonl", ".ndjson")):
             batches = read_json(file, head, wanted, findings)
         elif "\0" in text[:32]:
             findings.add_file(_NOT_A_TABLE, file.index)

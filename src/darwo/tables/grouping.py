@@ -140,8 +140,11 @@ def _merged(runs: Runs, findings: Findings) -> tuple[pa.Table, Ints, pa.StructAr
                 "Check that impression ids are not reused. If the column describes the candidate, "
                 f'ignore it with columns.{name} = "" in darwo.toml.',
             )
-            differs = marked(pc.not_equal(context[name], heads[name].take(owners)))
-            findings.add_rows(problem, name, context, differs, sizes)
+            usual = heads[name].take(owners)
+            if (differs := marked(pc.not_equal(context[name], usual))).any():
+                both = pc.binary_join_element_wise(context[name], usual, " against ")
+                shown = context.drop(name).append_column(name, both)
+                findings.add_rows(problem, name, shown, differs, sizes)
     if "timestamp" in heads.column_names:
         times = _micros(context)
         earliest = np.minimum.reduceat(times, firsts[:-1])

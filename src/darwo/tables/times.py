@@ -87,7 +87,7 @@ def _parse(text: str, order: str | None) -> float:
         try:
             # With no year of its own, a text gets the year 1 and is refused as out of range.
             day_first = bool(parts) and order == "day-first"
-            moment = parser.parse(text, datetime.min, dayfirst=day_first, tzinfos=_zone)
+            moment = parser.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=_zone)
         except (ValueError, OverflowError):
             return _UNREADABLE
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(microseconds=1)
