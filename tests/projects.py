@@ -1,8 +1,7 @@
-"""Projects with models in them. Import the fixtures that you need."""
+"""Projects with models in them."""
 
 import shutil
 from functools import cache
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -40,21 +39,21 @@ def register(project, model=None, holdout=None):
 
 
 @pytest.fixture
-def project(tmp_path, tmp_path_factory):
+def project(tmp_path, empty_folder):
     """A project with no model, whose MLflow database is copied rather than migrated afresh."""
-    shutil.copytree(_empty(tmp_path_factory), tmp_path / "project")
+    shutil.copytree(empty_folder, tmp_path / "project")
     return Project.open(tmp_path / "project")
 
 
 @pytest.fixture
-def trained_project(tmp_path, tmp_path_factory):
+def trained_project(tmp_path, trained_folder):
     """Your own copy of `trained_folder`."""
-    shutil.copytree(trained_folder(tmp_path_factory), tmp_path / "trained")
+    shutil.copytree(trained_folder, tmp_path / "trained")
     return Project.open(tmp_path / "trained")
 
 
-@cache
-def trained_folder(tmp_path_factory) -> Path:
+@pytest.fixture(scope="session")
+def trained_folder(tmp_path_factory):
     """A project trained once for all tests on its log.parquet, with version 1 as champion."""
     from darwo.training.train import train
 
@@ -66,8 +65,8 @@ def trained_folder(tmp_path_factory) -> Path:
     return folder
 
 
-@cache
-def _empty(tmp_path_factory) -> Path:
+@pytest.fixture(scope="session")
+def empty_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("empty")
     assert Registry(Project.open(folder)).tracking.experiment_id
     return folder

@@ -1,4 +1,4 @@
-"""Real servers on loopback. Import the fixtures that you need; they skip where one is absent."""
+"""Real servers on loopback. Their fixtures skip where one is absent."""
 
 import os
 import secrets
