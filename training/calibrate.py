@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
+import numpy as np
 from scipy.optimize import brentq
 
 from darwo.errors import InputError
@@ -16,13 +17,16 @@ Earn = Callable[[Prices], Floats]
 _PURCHASES, _TOTAL_REVENUE = range(2)
 _PRECISION = 5e-4
 _CLOSE_ENOUGH = 2e-5
+_CUSHION_COST = 0.005
+"""The share of the ad revenue gain that each cushion may cost."""
+_LARGEST_CUSHION = (0.005, 0.0025)
 
 
 class GoalOutOfReachError(InputError):
     """No prices meet the goal."""
 
 
-def try_prices(problem: Problem, earn: Earn) -> dict[Prices, Floats]:
+def try_prices(problem: Problem, earn: Earn, insured: bool = False) -> dict[Prices, Floats]:
     """Search for the lowest prices that meet the goal. Returns the totals of every trial.
 
     Purchases rise with their price. With that price set to meet their goal, total revenue rises
@@ -33,27 +37,32 @@ def try_prices(problem: Problem, earn: Earn) -> dict[Prices, Floats]:
 
     def slack(purchase: float, organic: float) -> Floats:
         # Maps [0, 1] onto prices from nothing to far more than any purchase brings in.
-        prices = Prices(float(total_revenue / purchases * purchase / (1.0001 - purchase)), organic)
+        price = total_revenue / purchases * purchase**2 / (1.0001 - purchase)
+        prices = Prices(float(price), organic)
         if prices not in trials:
             trials[prices] = earn(prices)
-        return problem.slack(trials[prices])
+        return problem.slack(trials[prices]) - insured * _cushion(problem, prices, trials[prices])
 
     def revenue_slack(organic: float) -> float:
-        purchase = _lowest_meeting(lambda at: float(slack(at, organic)[_PURCHASES]))
+        purchase = lowest_meeting(lambda at: float(slack(at, organic)[_PURCHASES]))
         return float(slack(purchase, organic)[_TOTAL_REVENUE])
 
-    _lowest_meeting(revenue_slack)
+    lowest_meeting(revenue_slack)
     return trials
 
 
-def calibrate(
-    problem: Problem, rule_at: Callable[[Prices], Rule], proposals: Floats | None = None
-) -> Rule:
+def calibrate(problem: Problem, rule_at: Callable[[Prices], Rule]) -> Rule:
     """The rule at the prices that earn the most ad revenue and meet the goal."""
-    trials = try_prices(problem, lambda prices: problem.totals(rule_at(prices), proposals))
-    meeting = [prices for prices, totals in trials.items() if problem.slack(totals).min() >= 0]
-    if meeting:
-        return rule_at(max(meeting, key=lambda prices: trials[prices][0]))
+    trials = try_prices(problem, lambda prices: problem.totals(rule_at(prices)), insured=True)
+
+    def merit(prices: Prices) -> tuple[bool, bool, float]:
+        slack = problem.slack(trials[prices])
+        cushioned = slack - _cushion(problem, prices, trials[prices])
+        return slack.min() >= 0, cushioned.min() >= 0, trials[prices][0]
+
+    best = max(trials, key=merit)
+    if merit(best)[0]:
+        return rule_at(best)
     nearest = max(map(problem.slack, trials.values()), key=min)
     goal = {"purchase": problem.goal.max_purchase_loss, "revenue": problem.goal.max_revenue_loss}
     options = [
@@ -64,7 +73,18 @@ def calibrate(
     raise GoalOutOfReachError(f"Relax the goal with {' '.join(options)}")
 
 
-def _lowest_meeting(slack: Callable[[float], float]) -> float:
+def _cushion(problem: Problem, prices: Prices, totals: Floats) -> Floats:
+    """How far past the goal to aim, since markets drift.
+
+    Where a price is low, small drifts move its total far, and a cushion costs almost nothing.
+    """
+    gain = max(0.0, totals[0] - problem.current.ad_revenue.sum())
+    cost = np.array([prices.purchase, prices.organic]) * problem.current_totals
+    affordable = _CUSHION_COST * gain * (1 - prices.organic) / np.maximum(cost, 1e-100)
+    return np.asarray(np.minimum(affordable, _LARGEST_CUSHION))
+
+
+def lowest_meeting(slack: Callable[[float], float]) -> float:
     """The lowest point of [0, 1] at which a rising function is 0 or more, or else 1."""
     meeting = [1.0]
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from darwo.errors import InputError
 from darwo.feature_repo.history import SECOND, Observed
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Ints
@@ -21,7 +20,6 @@ from darwo.tables.kernels import hashes
 from darwo.tables.log import open_log
 from darwo.training.problem import placement_of
 
-FEWEST_IMPRESSIONS = 50
 # For each part. The sampling error of a lift is then under 0.1 points, well inside the gate.
 _MOST_IMPRESSIONS = 50_000
 _MOST_CANDIDATES = 8_000_000
@@ -45,14 +43,11 @@ def load_dataset(
 ) -> Dataset:
     with open_log(source, settings, scheduler) as log:
         surveys = list(log.map(partial(_survey, settings, observe), "Checking the log"))
-        count = sum(len(index) for index, _ in surveys)
-        if count < FEWEST_IMPRESSIONS:
-            raise InputError(
-                f"{source} has {count} impressions, which is too small to calibrate. Give at "
-                f"least {FEWEST_IMPRESSIONS}, and a few thousand to pass the promotion gate."
-            )
+        log.check_size()
+        log.findings.raise_faults(log.names)
         index, observed = _in_order_of_time(surveys)
         del surveys
+        count = len(index)
         split = min(max(round(count * (1 - settings.holdout_share)), 1), count - 1)
         fit, holdout = _sample(index[:split]), _sample(index[split:])
         wanted = np.concatenate([part["hash"].to_numpy() for part in (fit, holdout)])

@@ -4,8 +4,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from darwo.ranking.choice import SEARCH
 from darwo.ranking.decider import Decider
+from darwo.ranking.decision import SEARCH
 from darwo.ranking.decisions import Decisions
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Floats, Model, Rule
@@ -23,6 +23,7 @@ class Lift(Struct, frozen=True):
 
 class Evaluation(Struct, frozen=True):
     impressions: int
+    """Those that the quality filter left with candidates."""
     ad_revenue: Lift
     purchases: Lift
     total_revenue: Lift
@@ -45,7 +46,7 @@ def baseline(model: Model, impressions: Impressions) -> Decisions:
 def evaluate(model: Model, holdout: Impressions) -> Evaluation:
     decisions = outcomes(model, holdout)
     return Evaluation(
-        len(holdout),
+        int(np.count_nonzero(decisions.impressions.sizes)),
         *earnings_lifts(decisions.earnings, baseline(model, holdout).earnings),
         breach_rate=float(np.mean(~decisions.within_budget)),
         fallback_rate=float(np.mean(decisions.source == SEARCH)) if model.rule.regressor else 0.0,

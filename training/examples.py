@@ -5,15 +5,14 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
-from darwo.ranking.aggregates import AGGREGATE_COUNT
-from darwo.ranking.model import Floats, Ints, Levels
-from darwo.ranking.profile import profiles
+from darwo.ranking.decider import Decider
+from darwo.ranking.model import Floats, Forest, Ints, Levels, Regressor, Rule
 from darwo.ranking.regressor import (
     CATEGORY_LEVEL,
     MARKETPLACE_LEVEL,
     TRANSFORMED_KL,
-    inputs_of,
     transformed_kl,
 )
 from darwo.training.problem import Problem
@@ -33,9 +32,12 @@ class Examples:
     inputs: Floats
 
     @classmethod
-    def of(cls, problem: Problem, impression: Ints, weight: Floats) -> Self:
-        summary = profiles(problem.impressions, problem.placement)[impression, :AGGREGATE_COUNT]
-        return cls(problem, impression, weight, inputs_of(np.ascontiguousarray(summary)))
+    def of(cls, problem: Problem, rule: Rule, impression: Ints, weight: Floats) -> Self:
+        """With the inputs that a regressor would be served under this rule."""
+        untrained = Regressor(Levels(), Forest(depth=1, feature=[0], threshold=[0], leaf=[0, 0]))
+        decider = Decider(problem.model(replace(rule, regressor=untrained)))
+        inputs = decider.regressor_inputs(problem.impressions)
+        return cls(problem, impression, weight, inputs[impression])
 
     @classmethod
     def over_all_weights(cls, problem: Problem) -> Self:
@@ -45,7 +47,7 @@ class Examples:
         widths = menus.end - menus.start
         slate = np.sort(rng.choice(len(menus.kl), count, p=widths / widths.sum()))
         weight = rng.uniform(menus.start[slate], menus.end[slate])
-        examples = cls.of(problem, menus.impression[slate], weight)
+        examples = cls.of(problem, Rule(0.0), menus.impression[slate], weight)
         examples.inputs[:, TRANSFORMED_KL] = transformed_kl(menus.kl[slate])
         return examples
 

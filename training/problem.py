@@ -61,16 +61,12 @@ class Problem:
     def decide(self, rule: Rule) -> Decisions:
         return Decider(self.model(rule)).decide_many(self.impressions)
 
-    def totals(self, rule: Rule, proposals: Floats | None = None) -> Floats:
+    def totals(self, rule: Rule) -> Floats:
         """Ad revenue, purchases and organic revenue under the rule, computed on every core."""
         decider = Decider(self.model(rule))
-
-        def earn(part: tuple[slice, Impressions]) -> Floats:
-            known = None if proposals is None else proposals[part[0]]
-            return decider.decide_many(part[1], known).earnings
-
         with ThreadPoolExecutor(len(self._parts)) as threads:
-            return np.asarray(np.concatenate(list(threads.map(earn, self._parts))).sum(axis=0))
+            parts = [decided.earnings for decided in threads.map(decider.decide_many, self._parts)]
+        return np.asarray(np.concatenate(parts).sum(axis=0))
 
     def slack(self, totals: Floats) -> Floats:
         """By what share purchases and total revenue exceed the goal. Takes one row, or many."""
@@ -101,11 +97,10 @@ class Problem:
         return _rounded_up(np.quantile(self.menus.kl, 0.5, weights=widths, method="inverted_cdf"))
 
     @cached_property
-    def _parts(self) -> list[tuple[slice, Impressions]]:
+    def _parts(self) -> list[Impressions]:
         count = len(self.impressions)
         size = max(2000, -(-count // (os.cpu_count() or 1)))
-        spans = [slice(start, start + size) for start in range(0, count, size)]
-        return [(span, self.impressions.part(span)) for span in spans]
+        return [self.impressions.part(slice(at, at + size)) for at in range(0, count, size)]
 
 
 def _rounded_up(kl: np.floating) -> float:

@@ -24,8 +24,8 @@ RULES = [
     {},
     {"fixed_weight": 0.0},
     {"prices": PRICES},
-    {"prices": PRICES, "bonus_weight": 2.0, "purchase_floor": 0.8},
-    {"prices": PRICES, "regressor": proposing(1.3), "tolerance": 0.01},
+    {"prices": PRICES, "bonus_weights": (2.0,), "purchase_floor": 0.8},
+    {"prices": PRICES, "regressor": proposing(1.3), "tolerance": 0.001},
     {"regressor": proposing(-4.0)},
 ]
 
@@ -74,7 +74,7 @@ def test_priced_finds_the_most_value_within_the_budget(candidates, budget):
 @given(oracle.candidates, oracle.budgets, st.sampled_from([0, 0.9, 1]))
 def test_bonus_always_keeps_its_guards_and_finds_the_best_bonus(candidates, budget, floor):
     price, ptr, ad_rate = candidates
-    rule = {"prices": PRICES, "bonus_weight": 2.0, "purchase_floor": floor}
+    rule = {"prices": PRICES, "bonus_weights": (2.0,), "purchase_floor": floor}
     decision, measured = decide(candidates, kl_budget=budget, **rule)
     least = floor * oracle.measure(*candidates, np.argsort(-ptr)[:6])[2]
     assert decision.within_budget
@@ -116,7 +116,7 @@ def test_a_change_of_currency_changes_no_slate():
     mixed = replace(
         dollars, price=dollars.price / dollars.exchange_rates(placement)[dollars.owners]
     )
-    rule = {"kl_budget": 0.1, "prices": PRICES, "bonus_weight": 2.0}
+    rule = {"kl_budget": 0.1, "prices": PRICES, "bonus_weights": (2.0,)}
     expected = Decider(oracle.model_with(**rule)).decide_many(dollars)
     found = Decider(oracle.model_with(placement, **rule)).decide_many(mixed)
     assert (found.slate == expected.slate).all()

@@ -4,19 +4,20 @@ After Lu, Zhang and Zhu, arXiv:2403.14862. A large bonus gives the order of ptr,
 and the purchase floor can always be kept.
 """
 
-from darwo.ranking.model import Prices, Rule
+from msgspec.structs import replace
+
+from darwo.ranking.model import Rule
 from darwo.training.calibrate import calibrate
 from darwo.training.policies import Fitted
 from darwo.training.problem import Problem
 
+# The weights at which the bonus is swept, as shares of the range. More add under 0.1 points.
+_SHARES = (0.1, 0.4, 1.0)
+
 
 def fit(problem: Problem) -> Fitted:
-    placement, floor = problem.placement, problem.settings.purchase_floor
-
-    def rule_at(prices: Prices) -> Rule:
-        # At this weight the score is in proportion to value, but for the bonus.
-        weight = 1 / max(prices.organic, 1e-9)
-        weight = min(max(weight, placement.min_weight), placement.max_weight)
-        return Rule(problem.kl_budget, prices, bonus_weight=weight, purchase_floor=floor)
-
-    return Fitted(calibrate(problem, rule_at))
+    lowest, highest = problem.placement.min_weight, problem.placement.max_weight
+    weights = tuple(lowest + share * (highest - lowest) for share in _SHARES)
+    floor = problem.settings.purchase_floor
+    rule = Rule(problem.kl_budget, bonus_weights=weights, purchase_floor=floor)
+    return Fitted(calibrate(problem, lambda prices: replace(rule, prices=prices)))

@@ -3,41 +3,56 @@
 import numpy as np
 from msgspec.structs import replace
 
-from darwo.ranking.choice import REGRESSOR
-from darwo.ranking.model import Regressor
-from darwo.ranking.regressor import TRANSFORMED_KL
+from darwo.ranking.decision import REGRESSOR
+from darwo.ranking.model import Floats, Ints, Regressor, Rule
+from darwo.ranking.regressor import INTERACTIONS
 from darwo.training.boosting import boost
-from darwo.training.calibrate import GoalOutOfReachError, calibrate
+from darwo.training.calibrate import calibrate, lowest_meeting
 from darwo.training.examples import Examples
 from darwo.training.policies import Fitted, priced
 from darwo.training.problem import Problem
 
 # The strictest check is used that still keeps this share of proposals. Later impressions keep less.
 _KEPT = 0.6
-_TOLERANCES = (0.0, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.02)
+_MOST_TOLERANCE = 0.05
+"""As a share of the mean revenue of an impression."""
 
 
 def fit(problem: Problem) -> Fitted:
     teacher = priced.fit(problem).rule
     shown = np.flatnonzero(problem.impressions.sizes)
-    examples = Examples.of(problem, shown, problem.decide(teacher).weight[shown])
-    levels = examples.encode_context(examples.weight)
+    best = problem.decide(teacher).weight
+    examples = Examples.of(problem, replace(teacher, tolerance=0.0), shown, best[shown])
+    labels = _labels(problem, best, shown, examples.inputs[:, INTERACTIONS - 1])
+    levels = examples.encode_context(labels)
+    inputs = examples.inputs[:, :INTERACTIONS]
     forest, regression = boost(
         "learned",
-        examples.inputs[:, :TRANSFORMED_KL],
-        examples.weight,
-        rounds=40,
+        inputs,
+        labels,
+        rounds=30,
         max_depth=4,
+        learning_rate=0.3,
         objective="reg:absoluteerror",
     )
-    for tolerance in _TOLERANCES:
-        rule = replace(teacher, regressor=Regressor(levels, forest), tolerance=tolerance)
-        decisions = problem.decide(rule)
-        if np.mean(decisions.source[shown] == REGRESSOR) >= _KEPT:
-            break
-    try:
-        rule = calibrate(problem, lambda prices: replace(rule, prices=prices), decisions.proposal)
-    except GoalOutOfReachError:
-        strict = replace(rule, tolerance=0.0)
-        rule = calibrate(problem, lambda prices: replace(strict, prices=prices), decisions.proposal)
-    return Fitted(rule, regression)
+    taught = replace(teacher, regressor=Regressor(levels, forest))
+    usual_revenue = problem.current_totals[1] / len(shown)
+
+    def rule_at(leniency: float) -> Rule:
+        return replace(taught, tolerance=float(_MOST_TOLERANCE * usual_revenue * leniency**3))
+
+    def kept(leniency: float) -> float:
+        return float(np.mean(problem.decide(rule_at(leniency)).source[shown] == REGRESSOR))
+
+    rule = rule_at(lowest_meeting(lambda leniency: kept(leniency) - _KEPT))
+    return Fitted(calibrate(problem, lambda prices: replace(rule, prices=prices)), regression)
+
+
+def _labels(problem: Problem, best: Floats, shown: Ints, best_probe: Floats) -> Floats:
+    """Any weight in the best slate's range is right, so take the one that is easiest to learn."""
+    menus, labels = problem.menus, best.copy()
+    chosen = np.flatnonzero(menus.weight == best[menus.impression])
+    impression, start, end = menus.impression[chosen], menus.start[chosen], menus.end[chosen]
+    probe, margin = best_probe[np.searchsorted(shown, impression)], (end - start) / 20
+    labels[impression] = np.clip(probe, start + margin, end - margin)
+    return labels[shown]

@@ -11,16 +11,16 @@ from darwo.ranking.checks import check_ranges
 from darwo.ranking.choice import Terms
 from darwo.ranking.decision import SOURCES, Decision
 from darwo.ranking.model import ALL_MARKETPLACES, Floats, Levels, Model, Placement, Rule
-from darwo.ranking.regressor import Trees, transformed_kl
+from darwo.ranking.regressor import INPUT_COUNT, Trees, transformed_kl
 
 if TYPE_CHECKING:
     from darwo.ranking.decisions import Decisions
     from darwo.ranking.impressions import Impressions
 
-NO_FEE_RATES = np.empty(0)
+_NO_FEE_RATES, _NO_INPUTS = np.empty(0), np.empty((0, 0))
 
 
-def terms_of(placement: Placement, rule: Rule) -> Terms:
+def _terms_of(placement: Placement, rule: Rule) -> Terms:
     def number(value: float | None) -> float:
         return math.nan if value is None else value
 
@@ -34,7 +34,6 @@ def terms_of(placement: Placement, rule: Rule) -> Terms:
         organic_price=rule.prices.organic,
         fixed_weight=number(rule.fixed_weight),
         tolerance=number(rule.tolerance),
-        bonus_weight=number(rule.bonus_weight),
         purchase_floor=rule.purchase_floor,
     )
 
@@ -46,8 +45,9 @@ class Decider:
         self.model, self.version = model, version
         rule, regressor = model.rule, model.rule.regressor
         self._levels = regressor.levels if regressor else Levels()
+        budget = transformed_kl(np.array(rule.kl_budget))
         self._compiled = (
-            np.append(terms_of(model.placement, rule), transformed_kl(np.array(rule.kl_budget))),
+            np.array([*_terms_of(model.placement, rule), budget, *rule.bonus_weights]),
             np.array(model.placement.slot_weights, np.float64),
             np.array(regressor.coefficients if regressor else [], np.float64),
             *Trees.of(regressor.forest if regressor else None),
@@ -65,7 +65,7 @@ class Decider:
         category: str = "",
     ) -> Decision:
         """Takes contiguous float64 arrays of one length, and distinct ids."""
-        columns = (price, ptr, ad_rate, NO_FEE_RATES if fee_rate is None else fee_rate)
+        columns = (price, ptr, ad_rate, _NO_FEE_RATES if fee_rate is None else fee_rate)
         thresholds, rows = self.model.quality_thresholds, None
         if thresholds and quality is not None:
             check_ranges(price, ptr, ad_rate, fee_rate)
@@ -89,21 +89,26 @@ class Decider:
             self.version,
         )
 
-    def decide_many(self, given: "Impressions", proposals: Floats | None = None) -> "Decisions":
-        """`proposals` from an earlier call save running the same regressor again."""
+    def decide_many(self, given: "Impressions") -> "Decisions":
         from darwo.ranking.decisions import Decisions
 
         impressions = given.filtered(self.model.quality_thresholds)
-        answers = self._answers(impressions, proposals)
+        answers = self._answers(impressions)
         if (answers[:, kernel.SOURCE] == kernel.INVALID).any():
             check_ranges(given.price, given.ptr, given.ad_rate, given.fee_rate)
         tied = np.flatnonzero(answers[:, kernel.TIED])
         if len(tied) and not impressions.in_item_order:
             rows = impressions.rows_of(tied)[impressions.take(tied).item_order()]
-            answers[tied] = self._answers(impressions.take(tied).sorted_by_item(), None)
+            answers[tied] = self._answers(impressions.take(tied).sorted_by_item())
             slates = answers[tied, kernel.SLATE :].astype(np.int64)
             answers[tied, kernel.SLATE :] = np.where(slates < 0, -1, rows[slates])
         return Decisions(impressions, answers, self.model.rule.kl_budget, self.version)
+
+    def regressor_inputs(self, impressions: "Impressions") -> Floats:
+        """What the model's regressor is given for each impression, after any filter."""
+        inputs = np.zeros((len(impressions), INPUT_COUNT))
+        self._answers(impressions, inputs)
+        return inputs
 
     def _answer(
         self, columns: Sequence[Floats], rows: list[int] | None, marketplace: str, category: str
@@ -117,17 +122,15 @@ class Decider:
             self.model.placement.currency_rates.get(marketplace, 1.0),
             self._levels.marketplace.get(marketplace, 0.0),
             self._levels.category.get(category, 0.0),
-            math.nan,
         )
         answers: list[list[float]]
-        answers = kernel.decide(np.array((asked,)), *columns, *self._compiled).tolist()
+        answers = kernel.decide(np.array((asked,)), *columns, *self._compiled, _NO_INPUTS).tolist()
         return answers[0]
 
-    def _answers(self, impressions: "Impressions", proposals: Floats | None) -> Floats:
-        asked = np.empty((len(impressions), kernel.KNOWN_PROPOSAL + 1))
+    def _answers(self, impressions: "Impressions", inputs: Floats = _NO_INPUTS) -> Floats:
+        asked = np.empty((len(impressions), kernel.CATEGORY + 1))
         asked[:, kernel.START] = impressions.offsets[:-1]
         asked[:, kernel.END] = impressions.offsets[1:]
         asked[:, kernel.EXCHANGE_RATE] = impressions.exchange_rates(self.model.placement)
         asked[:, [kernel.MARKETPLACE, kernel.CATEGORY]] = impressions.levels(self._levels)
-        asked[:, kernel.KNOWN_PROPOSAL] = math.nan if proposals is None else proposals
-        return kernel.decide(asked, *impressions.numbers, *self._compiled)
+        return kernel.decide(asked, *impressions.numbers, *self._compiled, inputs)

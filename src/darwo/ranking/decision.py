@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Source = Literal["regressor", "search", "fixed"]
 SOURCES: tuple[Source, ...] = ("regressor", "search", "fixed")
+REGRESSOR, SEARCH, FIXED = range(len(SOURCES))
 
 
 class Decision(Struct):

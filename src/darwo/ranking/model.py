@@ -78,9 +78,9 @@ class Rule(Struct, frozen=True):
     """Used as it is, with no search."""
     regressor: Regressor | None = None
     tolerance: float | None = None
-    """The share of a rival slate's value that a proposal may miss. None checks only the budget."""
-    bonus_weight: float | None = None
-    """The weight at which to sweep the bonus as well."""
+    """The value, in money, that a proposal may be expected to miss. None checks only the budget."""
+    bonus_weights: tuple[float, ...] = ()
+    """The weights at which to sweep the bonus as well."""
     purchase_floor: float = 0.0
 
 
@@ -98,6 +98,3 @@ class Model(Struct, frozen=True, kw_only=True):
     rule: Rule
     blind: Blind
     quality_thresholds: dict[str, float] = {}
-    log_end: float | None = None
-    """The training log's last timestamp, in seconds since 1970."""
-    trained_at: float = 0.0

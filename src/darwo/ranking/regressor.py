@@ -8,13 +8,15 @@ from numba import types
 from numpy.typing import NDArray
 
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
-from darwo.ranking.jit import inner, kernel
+from darwo.ranking.jit import inner
 from darwo.ranking.model import Floats, Forest
+from darwo.ranking.proposal import PROBE_INPUTS
 
-# A regressor's inputs are the aggregates, these three, then the aggregates' pairwise products.
-MARKETPLACE_LEVEL, CATEGORY_LEVEL, TRANSFORMED_KL, INTERACTIONS = range(
+# A regressor's inputs are the aggregates, these three, the probes, then the aggregates' products.
+MARKETPLACE_LEVEL, CATEGORY_LEVEL, TRANSFORMED_KL, PROBES = range(
     AGGREGATE_COUNT, AGGREGATE_COUNT + 4
 )
+INTERACTIONS = PROBES + PROBE_INPUTS
 INPUT_COUNT = INTERACTIONS + math.comb(AGGREGATE_COUNT, 2)
 _LOGGED = AGGREGATE_NAMES.index("ad_rate_max")
 _LOG_SHIFT = 1e-4
@@ -56,17 +58,6 @@ def complete_inputs(inputs: Floats) -> None:
         for j in range(i):
             inputs[place] = inputs[i] * inputs[j]
             place += 1
-
-
-@kernel
-def inputs_of(aggregates: Floats) -> Floats:
-    """The inputs for rows of aggregates, with the levels and the KL left at 0."""
-    inputs = np.zeros((len(aggregates), INPUT_COUNT))
-    for row in range(len(inputs)):
-        for i in range(AGGREGATE_COUNT):
-            inputs[row, i] = aggregates[row, i]
-        complete_inputs(inputs[row])
-    return inputs
 
 
 @inner

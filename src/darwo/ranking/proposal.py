@@ -1,0 +1,69 @@
+"""What the `learned` regressor is told of the candidates, and the check on any proposal."""
+
+import math
+
+from darwo.ranking.choice import Contest, Terms, option_at, terms_of_value, value
+from darwo.ranking.jit import inner
+from darwo.ranking.model import Floats
+
+# Weights as shares of the range.
+_PROBES = (0.0, 0.02, 0.05, 0.09, 0.14, 0.2, 0.28, 0.37, 0.48, 0.62, 0.79, 1.0)
+_HEADROOM_WON = 0.05
+"""Roughly the share that a search wins of the gap to the most valuable order of the pool."""
+PROBE_INPUTS = len(_PROBES) + 1
+# Scores often tie at a round weight such as 0, where a caller's sort could differ from ours.
+_EDGE = 1e-5
+
+
+@inner
+def inside(weight: float, terms: Terms) -> float:
+    edge = _EDGE * (terms.max_weight - terms.min_weight)
+    return min(max(weight, terms.min_weight + edge), terms.max_weight - edge)
+
+
+@inner
+def _weight_at(share: float, terms: Terms) -> float:
+    return inside(terms.min_weight + share * (terms.max_weight - terms.min_weight), terms)
+
+
+@inner
+def probe(contest: Contest, terms: Terms, inputs: Floats) -> tuple[float, bool]:
+    """Fill in each probe's value as a share of the best one's, then the best one's weight.
+
+    A probe over the budget is worth 0. Returns the best value, and whether rows tied.
+    """
+    best, best_weight, tied = 0.0, terms.min_weight, False
+    for i in range(len(_PROBES)):
+        option, tie = option_at(contest.pool, contest, _weight_at(_PROBES[i], terms), 0.0)
+        allowed, tied = option.kl <= terms.kl_budget, tied or tie
+        inputs[i] = value(option.earned, terms, contest.exchange_rate) if allowed else 0.0
+        if inputs[i] > best:
+            best, best_weight = inputs[i], option.weight
+    for i in range(len(_PROBES) if best > 0 else 0):
+        inputs[i] /= best
+    inputs[len(_PROBES)] = best_weight
+    return best, tied
+
+
+@inner
+def check(contest: Contest, terms: Terms, weight: float, best_probe: float) -> tuple[bool, bool]:
+    """Whether the weight passes, and whether rows tied.
+
+    It must keep the budget. Given a tolerance, it must also be worth as much as the current weight,
+    and the value that a search can be expected to add must be within the tolerance.
+    """
+    own, tied = option_at(contest.pool, contest, weight, 0.0)
+    if own.kl > terms.kl_budget or math.isnan(terms.tolerance):
+        return own.kl <= terms.kl_budget, tied
+    worth = value(own.earned, terms, contest.exchange_rate)
+    current, tie = option_at(contest.pool, contest, terms.current_weight, 0.0)
+    if (
+        current.kl <= terms.kl_budget
+        and value(current.earned, terms, contest.exchange_rate) > worth
+    ):
+        return False, tied or tie
+    weight, bonus = terms_of_value(terms.purchase_price, terms.organic_price, contest.exchange_rate)
+    ideal, ideal_tie = option_at(contest.pool, contest, weight, bonus)
+    headroom = value(ideal.earned, terms, contest.exchange_rate) - worth
+    expected_gain = max(0.0, best_probe - worth) + _HEADROOM_WON * headroom
+    return expected_gain <= terms.tolerance, tied or tie or ideal_tie
