@@ -118,4 +118,6 @@ def guarded(project: Project) -> Iterator[None]:
             else f"Check {path}, and that its stores are running"
         )
         cause = frameworks.cause_of(error)
+        if "no such table" in cause:
+            remedy = "Run `darwo train LOG`, which applies darwo's views again"
         raise StoreError(f"The feature store failed: {cause}. {remedy}.") from None

@@ -81,6 +81,8 @@ class Registry:
             raise BrokenModelError(f"Version {version} has no run, so no held-out impressions.")
         with TemporaryDirectory() as folder, self._reading(version):
             artifacts = Run(self.tracking, run_id).artifacts()
+            if FILE_NAME not in [file.path for file in artifacts.list_artifacts("")]:
+                raise BrokenModelError("Its run has no held-out impressions. Train again.")
             return read_holdout(Path(artifacts.download_artifacts(FILE_NAME, folder)))
 
     def evaluation(self, version: str, kind: type[Record]) -> Record | None:

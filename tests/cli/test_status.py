@@ -1,0 +1,38 @@
+import json
+import subprocess
+import sys
+
+from darwo.registry.models import Registry
+from tests.projects import register
+
+
+def test_an_empty_project_loads_no_framework_and_gets_no_state(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "darwo", "status", "--json"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    status = json.loads(ended.stdout)
+    assert (status["champion"], status["challenger"]) == (None, None)
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"mlflow", "feast", "bentoml", "numba"}
+    assert not list(tmp_path.iterdir())
+
+
+def test_it_shows_the_aliases_and_what_they_earned(cli, project):
+    for _ in range(2):
+        Registry(project).crown(register(project))
+    register(project)
+    status = json.loads(cli("status", "--project", project.root, "--json").stdout)
+    assert [status[name] for name in ("previous_champion", "champion", "challenger")] == [*"123"]
+    assert status["tracking_uri"] == f"sqlite:///{project.state}/mlflow.db"
+
+    rows = [line.split() for line in cli("status", "--project", project.root).stdout.splitlines()]
+    assert rows[2][:3] + rows[2][4:] == ["champion", "2", "fixed", *["+0.00%"] * 3]
+
+
+def test_a_password_is_not_shown(cli, mlflow_server, tmp_path, monkeypatch):
+    database = mlflow_server.database
+    with_password = mlflow_server.uri.replace("//", f"//me:{database.password}@")
+    for uri in (database.uri, with_password):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        ended = cli("status", "--project", tmp_path, "--json")
+        assert json.loads(ended.stdout)["tracking_uri"] == uri.replace(database.password, "***")

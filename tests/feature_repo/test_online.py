@@ -1,0 +1,153 @@
+import shutil
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from darwo.errors import StoreError
+from darwo.feature_repo.export import export
+from darwo.feature_repo.history import DAY, Observed, now
+from darwo.feature_repo.online import Online
+from darwo.project import Project
+from tests.feature_repo.observations import (
+    CATEGORIES,
+    SEEDS,
+    YEAR_2011,
+    assert_same,
+    history,
+    observed,
+    of_category,
+    of_seed,
+    published,
+    spread,
+)
+
+MINUTES = 10 / 1440
+MUGS = ("US", "mugs")
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def project(request, tmp_path):
+    if request.param == "redis":
+        request.getfixturevalue("redis_server").configure(tmp_path / "project")
+    return Project.open(tmp_path / "project")
+
+
+def assert_holds(project, log, at=None):
+    at = at or log.timestamp.max()
+    seeds, categories = Online(project).read([*SEEDS, "unseen"], CATEGORIES)
+    for seed, found in zip([*SEEDS, "unseen"], seeds, strict=True):
+        assert_same(found, history(log, of_seed(log, seed), at), MINUTES)
+    for key, found in zip(CATEGORIES, categories, strict=True):
+        assert_same(found, history(log, of_category(log, key), at), MINUTES)
+
+
+def test_an_old_log_is_live_until_its_ttl_and_training_again_revives_it(project, monkeypatch):
+    log = published(project, spread(200, 100))
+    assert_holds(project, log)
+
+    later = (now() + 91 * DAY) * 1000
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    assert Online(project).read(["7"], [MUGS]) == ([None], [None])
+    assert_holds(project, published(project, log))
+
+
+def test_an_overlapping_log_replaces_and_an_older_one_only_fills_gaps(project):
+    published(project, spread(100, 20, random=1))
+    log = published(project, spread(100, 20, YEAR_2011 + 10 * DAY, random=2))
+    assert_holds(project, log)
+
+    older = published(project, observed([YEAR_2011] * 2, ["7", "gone"], [MUGS] * 2))
+    assert_holds(project, log)
+    np.testing.assert_array_equal(Online(project).read(["gone"], [])[0][0][:-2], older.profile[1])
+
+
+def test_pushes_late_and_at_once_add_up_to_the_history_of_all_impressions(project):
+    start = now()
+    first = observed([start - 1000], ["7"], [MUGS])
+    published(project, observed([start], ["other"], [("", "other")]))
+    parts = [first, *(spread(40, 3, start - 3 * DAY, random=i) for i in range(6))]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda part: Online(project, timeout=20).push(part), parts))
+    assert_holds(project, Observed.concat(parts), at=now())
+
+
+def test_a_push_continues_an_old_logs_history_and_outlives_a_retraining(project):
+    log = published(project, observed([YEAR_2011], ["7"], [MUGS]))
+    fresh = observed([now()], ["7"], [MUGS], random=1)
+    Online(project).push(fresh)
+    published(project, log)
+    (found,), _ = Online(project).read(["7"], [])
+    np.testing.assert_allclose(found[:-2], (log.profile[0] + fresh.profile[0]) / 2, rtol=1e-2)
+    assert found[-2] == pytest.approx(2, abs=0.01)
+
+
+def test_a_log_from_the_future_does_not_block_the_next(project):
+    published(project, spread(50, 1, now() + 3000 * DAY, random=1))
+    assert_holds(project, published(project, spread(50, 1)))
+
+
+def test_a_missing_store_is_an_error_that_creates_nothing_and_passes(tmp_path):
+    project = Project.open(tmp_path)
+    online = Online(project)
+    with pytest.raises(StoreError, match="darwo train"):
+        online.read(["7"], [])
+    assert not list(tmp_path.iterdir())
+    published(project, observed([YEAR_2011], ["7"], [MUGS]))
+    assert online.read(["7"], [])[0][0] is not None
+
+
+def test_sqlite_is_read_during_a_write_and_a_copy_is_independent(tmp_path):
+    project = Project.open(tmp_path / "first")
+    log = published(project, spread(50, 1))
+    with closing(sqlite3.connect(project.state / "online.db")) as writer:
+        writer.execute("BEGIN EXCLUSIVE")
+        assert_holds(project, log)
+
+    copy = Project.open(shutil.copytree(project.root, tmp_path / "second"))
+    before = {path: path.read_bytes() for path in project.state.iterdir()}
+    assert_holds(copy, published(copy, spread(50, 2, random=1)))
+    assert {path: path.read_bytes() for path in project.state.iterdir()} == before
+
+
+def test_redis_frozen_killed_and_back(tmp_path, redis_server):
+    redis_server.configure(tmp_path)
+    project = Project.open(tmp_path)
+    published(project, observed([YEAR_2011], ["7"], [MUGS]))
+    online = Online(project, timeout=0.2)
+    with redis_server.frozen(), pytest.raises(StoreError, match=r"[Tt]ime") as frozen:
+        online.read(["7"], [])
+    redis_server.kill()
+    with pytest.raises(StoreError, match="refused") as killed:
+        online.read(["7"], [])
+    assert redis_server.password not in f"{frozen.value}{killed.value}"
+    redis_server.start()
+    assert online.read(["7"], [])[0][0] is not None
+
+
+def test_an_export_reads_the_same_elsewhere_and_holds_no_password(project, tmp_path, monkeypatch):
+    log = published(project, spread(50, 1))
+    variables = export(project, tmp_path / "bento")
+    if (own := project.root / "feature_store.yaml").exists():
+        password = own.read_text().partition("password=")[2].strip()
+        assert password not in (tmp_path / "bento" / "feature_store.yaml").read_text()
+        assert variables == ["DARWO_ONLINE_STORE_PASSWORD"]
+        monkeypatch.setenv(variables[0], password)
+    else:
+        assert variables == []
+    shutil.rmtree(project.root)
+    assert_holds(Project.open(tmp_path / "bento"), log)
+
+
+def test_the_time_zone_changes_nothing(tmp_path, monkeypatch):
+    project = Project.open(tmp_path)
+    log = published(project, spread(50, 1))
+    with monkeypatch.context() as zone:
+        zone.setenv("TZ", "XYZ-12")
+        time.tzset()
+        newer = published(project, spread(50, 0.1, log.timestamp.max() + 1, random=1))
+    time.tzset()
+    assert_holds(project, newer)

@@ -1,0 +1,125 @@
+import shutil
+from dataclasses import fields, replace
+
+import mlflow
+import numpy as np
+import pytest
+
+from darwo.errors import InputError, StoreError
+from darwo.project import Project
+from darwo.ranking.model import Rule
+from darwo.registry import holdout
+from darwo.registry.models import Registry
+from darwo.registry.stored import BrokenModelError
+from darwo.settings.schema import Settings
+from darwo.training.promotion import promote, rollback
+from tests.projects import plain_model, register, simulated
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_reading_an_empty_project_creates_nothing(tmp_path):
+    registry = Registry(Project.open(tmp_path))
+    assert (registry.aliases(), registry.earlier_champions()) == ({}, [])
+    for wanted in ("champion", "1"):
+        with pytest.raises(InputError, match="darwo train"):
+            registry.resolve(wanted)
+    assert not list(tmp_path.iterdir())
+
+
+def test_versions_and_aliases_resolve(project):
+    second = plain_model(Rule(0.2))
+    assert [register(project), register(project, second)] == ["1", "2"]
+    registry = Registry(project)
+    assert [registry.resolve(name) for name in ("challenger", "@challenger", 1, "01")] == [*"2211"]
+    assert registry.load("2") == second
+    for unknown in ("3", "0", "-1", "9" * 30, "²", "x' OR 1=1", ""):
+        with pytest.raises(InputError, match=r"It has challenger \(version 2\)"):
+            registry.resolve(unknown)
+
+
+def test_the_holdout_comes_back_as_an_even_sample_outside_the_model(project, monkeypatch, tmp_path):
+    whole = simulated()
+    monkeypatch.setattr(holdout, "MAX_CANDIDATES", int(whole.offsets[-1] * 0.4))
+    registry = Registry(project)
+    kept = registry.holdout(register(project))
+    expected = replace(whole.take(np.arange(0, len(whole), 3)), timestamp=None, purchased=None)
+    for field in fields(kept)[:-1]:
+        np.testing.assert_array_equal(getattr(kept, field.name), getattr(expected, field.name))
+
+    (tmp_path / "model").mkdir()
+    registry.download("1", tmp_path / "model")
+    assert {path.suffix for path in files(tmp_path / "model")} == {"", ".json", ".txt", ".yaml"}
+
+
+def test_a_foreign_model_of_the_same_name_is_not_touched(project):
+    client = Registry(project).tracking.client
+    client.create_registered_model("darwo")
+    for act in (register, promote, rollback):
+        with pytest.raises(InputError, match="model_name"):
+            act(project)
+    assert register(Project(project.root, Settings(model_name="ads"))) == "1"
+    theirs = client.get_registered_model("darwo")
+    assert (theirs.tags, theirs.aliases, theirs.latest_versions) == ({}, {}, [])
+
+
+@pytest.mark.parametrize("step", ["create_model_version", "set_registered_model_alias"])
+def test_an_interrupted_registration_leaves_the_aliases(step, project, monkeypatch):
+    promote(project, register(project))
+
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(mlflow.MlflowClient, step, interrupt)
+        register(project)
+    assert Registry(project).aliases() == {"champion": "1", "challenger": "1"}
+    assert promote(project, register(project)).previous == "1"
+
+
+@pytest.mark.parametrize("carry", [shutil.move, shutil.copytree])
+def test_a_moved_or_copied_project_stands_alone(carry, project, tmp_path, monkeypatch):
+    promote(project, register(project))
+    elsewhere = Project.open(carry(project.root, tmp_path / "50% off é [1]"))
+    original = files(project.root)
+    promote(elsewhere, register(elsewhere))
+    rollback(elsewhere)
+    assert files(project.root) == original
+
+    shutil.rmtree(project.root, ignore_errors=True)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Registry(elsewhere).tracking.uri)
+    assert mlflow.pyfunc.load_model("models:/darwo@champion").metadata.signature
+    assert len(Registry(elsewhere).holdout("1")) == len(simulated())
+
+
+def test_a_folder_whose_name_reads_like_a_url(project, tmp_path):
+    moved = Project.open(shutil.move(project.root, tmp_path / "a%41?b#c"))
+    assert promote(moved, register(moved)).champion == "1"
+    assert list(tmp_path.iterdir()) == [moved.root]
+
+
+def test_a_tracking_server_on_postgresql(mlflow_server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    project = Project(tmp_path / "project", Settings(model_name="on-postgresql"))
+    for _ in range(2):
+        promote(project, register(project))
+    assert rollback(project).champion == "1"
+    assert [path.name for path in tmp_path.iterdir()] == ["project"], "downloads were left behind"
+    assert not (project.state / "mlflow.db").exists()
+    assert mlflow.pyfunc.load_model("models:/on-postgresql@champion").metadata.signature
+
+    registry = Registry(project)
+    shutil.rmtree(next(mlflow_server.folder.glob(f"artifacts/*/{registry.summary('2')['run_id']}")))
+    with pytest.raises(BrokenModelError):
+        registry.load("2")
+    with pytest.raises(BrokenModelError):
+        registry.holdout("2")
+
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+    with mlflow_server.frozen(), pytest.raises(StoreError, match="timed out") as error:
+        registry.load("1")
+    assert not isinstance(error.value, BrokenModelError)

@@ -1,0 +1,64 @@
+import mlflow
+import msgspec
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import darwo
+from darwo.project import Project
+from darwo.ranking.model import Prices, Rule
+from darwo.registry.models import Registry
+from darwo.registry.stored import BrokenModelError, decode_model, write_model
+from darwo.settings.schema import Settings
+from darwo.training.simulate import simulate
+from tests.projects import plain_model, register
+
+REQUIRED = ["impression_id", "item_id", "price", "ptr", "ad_rate"]
+
+
+def variants(log):
+    numbered = {name: log[name].factorize()[0] for name in ("impression_id", "item_id", "category")}
+    yield log
+    yield log[REQUIRED]
+    yield log.assign(**numbered, price=log.price.round().astype("int64"))
+    yield log.astype({"price": "float32", "ptr": "float32", "category": "category"})
+    yield log.convert_dtypes().sample(frac=1, random_state=0)
+    yield log.rename(columns={"ad_rate": "Ad Rate"}).assign(**{"Fee Rate": "2%", "extra": None})
+    yield log.head(0)
+
+
+def test_plain_pyfunc_scores_as_the_ranker_does(project, monkeypatch):
+    (project.root / "darwo.toml").write_text('[columns]\nptr = "p_sale"\n')
+    project = Project.open(project.root)
+    model = plain_model(Rule(0.1, Prices(1.0, 0.5)), quality_thresholds={"quality": 0.3})
+    register(project)
+    Registry(project).crown(register(project, model))
+    ranker = darwo.load("champion", project=project.root)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Registry(project).tracking.uri)
+    loaded = mlflow.pyfunc.load_model("models:/darwo@champion")
+
+    for frame in variants(pa.concat_tables(simulate(20)).to_pandas()):
+        frame = frame.rename(columns={"ptr": "p_sale"})
+        scored = loaded.predict(frame)
+        pd.testing.assert_frame_equal(scored, ranker.score(frame))
+        assert list(scored.model_version) == ["2"] * frame.impression_id.nunique()
+
+    signature = loaded.metadata.signature
+    assert signature.outputs.input_names() == list(scored.columns)
+    assert "p_sale" in signature.inputs.required_input_names()
+    with pytest.raises(darwo.InputError, match="price"):
+        loaded.predict(frame.drop(columns="price"))
+
+
+def test_a_newer_format_is_refused():
+    newer = msgspec.json.encode({"format_version": 2, "anything": []})
+    with pytest.raises(BrokenModelError, match=r"format 2.*Upgrade darwo"):
+        decode_model(newer)
+
+
+def test_the_current_folders_files_stay_out_of_the_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("uv.lock", "pyproject.toml"):
+        (tmp_path / name).touch()
+    write_model(tmp_path / "model", plain_model(), Settings())
+    assert not (tmp_path / "model" / "uv.lock").exists()
