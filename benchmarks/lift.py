@@ -21,7 +21,7 @@ from darwo.training.afa.evaluator.measured import Design
 ASOS, UPWORTHY = "asos_digital_experiments_dataset.csv", "upworthy_arms.csv"
 METRICS = ["scale", "ctr", "quality", "revenue"]
 TOTALS = ["queries", "ads_shown", "clicks", "revenue", "quality_sum"]
-FORMS = {"user": ["unit_id"], "day": ["day"], "arm": []}
+FORMS = {"user": ["unit_id"], "bucket": ["bucket"], "day": ["day"], "arm": []}
 
 
 def shoppers(rng, tests, users, days=7, returning=True):
@@ -45,6 +45,7 @@ def shoppers(rng, tests, users, days=7, returning=True):
         "experiment": test,
         "arm": treated,
         "unit_id": user,
+        "bucket": user % 20,
         "day": day,
         "queries": queries,
         "ads_shown": ads,
@@ -56,7 +57,7 @@ def shoppers(rng, tests, users, days=7, returning=True):
 
 
 def exported(visits, form):
-    """The visits as a platform would export them: a row per user, per day or per arm."""
+    """The visits as a platform would export them: by user, bucket of users, day or arm."""
     labels = ["experiment", *FORMS[form]]
     rows = visits.groupby([*labels, "arm"], as_index=False)[TOTALS].sum()
     rows["arm"] = np.where(rows["arm"], "treated", "control")

@@ -37,6 +37,9 @@ def lifts_in(result):
         "control,Performance,90,0.05,0.2\nnew,Performance,99,0.045,0.2\n",
         "arm,users,scale_mean,scale_var,ctr_mean,ctr_var\ncontrol,90,2,1,0.05,1\nnew,99,2.2,1,0.045,1\n",
         "metric,count_c,count_t,mean_c,mean_t,variance_c,variance_t\nscale,9,9,2,2.2,1,1\nctr,9,9,1,0.9,,\n",
+        "arm,metric,n,mean,se\ncontrol,scale,9,2,1\nnew,scale,9,2.2,1\n"
+        "control,ctr,9,1,1\nnew,ctr,9,0.9,1\n",
+        "arm,scale,scale_se,ctr,ctr_se,quality,quality_se\nnew,10,1,-10,2,,\n",
         "arm,scale,scale_se,ctr,ctr_se\ncontrol,0,0,0,0\nnew,10,1,-10,2\n",
         "arm,Scale lift (%),scale_se,CTR lift (%),ctr_se\nnew,+10%,1%,-10%,2%\n",
         "variant,metric,lift,ci_lower,ci_upper\nnew,scale,10,8,12\nnew,ctr,-10,-14,-6\n",
@@ -71,10 +74,11 @@ def test_people_see_intervals_traffic_and_mismatches(lift, tmp_path):
     assert "No sample ratio mismatch" in lift(text, "--share", "control=47.6%").stdout
 
 
-def test_running_totals_are_never_summed_by_default(lift):
+@pytest.mark.parametrize(("days", "month"), [((10, 1, 2, 9), ""), ((10, 9, 2, 1), "/3/2026")])
+def test_running_totals_are_never_summed_by_default(lift, days, month):
     text = "day,arm,queries,revenue\n" + "".join(
-        f"{day},control,{100 * day},{10 * day}\n{day},new,{100 * day},{10 * day + (day == 10)}\n"
-        for day in (10, 1, 2, 9)
+        f"{day}{month},control,{100 * day},{10 * day}\n{day}{month},new,{100 * day},{10 * day + (day == 10)}\n"
+        for day in days
     )
     assert "--cumulative" in lift(text).stderr
     assert lifts_in(lift(text, "--cumulative", "--json")) == pytest.approx({"revenue": 1})

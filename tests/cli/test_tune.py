@@ -60,9 +60,9 @@ def test_a_study_resumes_in_another_process_and_is_followed_by_the_next(tune):
     assert all(part in shown for part in ("filter-2", "+6.00%", "-1.60%", "pending", "Recommended"))
     recommended = tune.json("recommend")["thresholds"]
     assert 0.4 < recommended["quality"] < 0.52
-    plan = tune.json("start", "autumn", "--from", "filter", "--max-revenue-loss", "2")["plan"]
+    plan = tune.json("start", "--from", "filter", "--max-revenue-loss", "2")["plan"]
     assert (plan["control"], plan["max_ctr_loss"], plan["max_revenue_loss"]) == (recommended, 1, 2)
-    assert tune.json("status")["studies"] == ["autumn", "filter"]
+    assert tune.json("status")["studies"] == ["filter2", "filter"]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,15 @@ def test_a_mismatch_is_refused_unless_planned_or_forced(tune):
     assert {arm["state"] for arm in tune.json("status")["arms"]} == {"pending"}
     assert tune.json("tell", results, "--force")["arms"][0]["forced"]
     tune.json("drop", "filter-1")
-    assert not tune.json("tell", results, "--share", "control=50%")["arms"][0]["forced"]
+    assert not tune.json("tell", results, "--share", "control=50%", "--correct")["arms"][0][
+        "forced"
+    ]
+
+
+def test_lifts_that_look_like_fractions_are_refused(tune):
+    results = tune.file("arm,scale,scale_se,ctr,ctr_se\nfilter-1,0.02,0.001,-0.003,0.001\n")
+    assert "not 0.012" in tune("tell", results).stderr
+    assert tune.json("tell", results, "--force")["changed"]
 
 
 def test_a_wrong_entry_is_corrected(tune):

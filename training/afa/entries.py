@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import pandas as pd
-from scipy.stats import norm
 
 from darwo.errors import InputError
 from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
 from darwo.training.afa.evaluator.columns import threshold_column
-from darwo.training.afa.evaluator.comparison import Comparison, compare_arms
+from darwo.training.afa.evaluator.comparison import FRACTIONS, Comparison, compare_arms
 from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.lifts import CONFIDENCE
+from darwo.training.afa.evaluator.lifts import NORMAL_REACH
 from darwo.training.afa.evaluator.measured import Design
 from darwo.training.afa.results import METRICS, REQUIRED_METRICS
 from darwo.training.afa.study import Entry, same
@@ -34,12 +33,18 @@ def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry],
                 f"{export.place(first_rows[control])}: the control ran {thresholds[control]}, but "
                 f"this study's is {plan.control}. Start another study for another control."
             )
-    mismatched = {check.experiment or "": check.describe() for check in comparison.mismatches}
+    doubts = {
+        check.experiment
+        or "": f"{check.describe()} Find the cause, or state the plan with --share."
+        for check in comparison.mismatches
+    }
+    if FRACTIONS in comparison.notes:
+        doubts = dict.fromkeys(overall["experiment"], FRACTIONS) | doubts
     entries = []
     for arm, lifts in overall.groupby("arm", sort=False):
         where = export.place(first_rows[arm])
-        mismatch = next(filter(None, map(mismatched.get, lifts["experiment"])), None)
-        entries.append(Entry(where, arm, thresholds.get(arm), _pooled(where, lifts), mismatch))
+        doubt = next(filter(None, map(doubts.get, lifts["experiment"])), None)
+        entries.append(Entry(where, arm, thresholds.get(arm), _pooled(where, lifts), doubt))
     return entries, comparison
 
 
@@ -63,7 +68,7 @@ def _with_thresholds(export: Export, plan: Plan) -> tuple[Export, dict[str, Thre
             "nothing says which arm this is. Add a column arm, with the names from `tune ask`.",
         )
         rows = rows.assign(arm=ran.astype(str).agg(", ".join, axis=1))
-    distinct = ran[stated].assign(**{"": rows["arm"]}).drop_duplicates()
+    distinct = ran.assign(**{"": rows["arm"]})[stated].drop_duplicates()
     export.refuse(
         distinct.duplicated(""), "this arm has other thresholds in an earlier row. Correct one."
     )
@@ -75,7 +80,7 @@ def _pooled(where: str, lifts: pd.DataFrame) -> Lifts:
 
     The tuner takes errors as normal, so each is sized to give the interval that Student's t gave.
     """
-    se = (lifts["high"] - lifts["lift"]) / norm.ppf((1 + CONFIDENCE) / 2)
+    se = (lifts["high"] - lifts["lift"]) / NORMAL_REACH
     pooled = {}
     for metric in METRICS:
         known = (lifts["metric"] == metric) & (se > 0)

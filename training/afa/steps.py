@@ -37,9 +37,9 @@ class Steps:
         return cls(studies, studies.open(name))
 
     def ask(
-        self, count: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
+        self, total: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
     ) -> bool:
-        return self._take(lambda study: asking(study, count, chosen, more))
+        return self._take(lambda study: asking(study, total, chosen, more))
 
     def tell(
         self, export: Export, design: Design, correct: bool = False, force: bool = False

@@ -7,15 +7,15 @@ repeat, and can be decided again when somebody else wrote first.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from darwo.errors import InputError, RefusedError
 from darwo.registry.study import Arm, Asked, Dropped, Lifts, Plan, Record, Study, Thresholds, Told
 from darwo.training.afa.paper import PaperMethod
 from darwo.training.afa.results import ArmResult
-from darwo.training.afa.tuner import Tuner
+from darwo.training.afa.tuner import MAX_ASKED, MAX_TOLD, Tuner
 
 FIRST_ROUND_ARMS = 3
-MAX_ROUND_ARMS = 20
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Entry:
     label: str
     thresholds: Thresholds | None
     lifts: Lifts
-    mismatch: str | None = None
-    """What is wrong with its sample ratio, if anything."""
+    doubt: str | None = None
+    """Why these results should not be trusted, such as a sample ratio mismatch."""
 
 
 def new_tuner(plan: Plan) -> Tuner:
@@ -61,9 +61,9 @@ def tuner_of(study: Study, last_round: float = math.inf) -> Tuner:
 
 
 def asking(
-    study: Study, count: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
+    study: Study, total: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
 ) -> list[Record]:
-    """New arms: those `chosen`, and suggestions up to `count` unless some are pending already."""
+    """New arms: those `chosen`, and suggestions up to `total` unless some are pending already."""
     tuner = tuner_of(study)
     pending = [arm.thresholds for arm in study.arms("pending")]
     new: list[Thresholds] = []
@@ -74,11 +74,11 @@ def asking(
             new.append(thresholds)
     if more or not pending:
         usual = 1 if tuner.rounds or pending else FIRST_ROUND_ARMS
-        wanted = (count or len(chosen) or usual) - len(chosen)
+        wanted = (total or len(chosen) or usual) - len(chosen)
         if wanted > 0:
             new += tuner.ask(wanted, pending + new)
-    if len(pending + new) > MAX_ROUND_ARMS:
-        raise InputError(f"At most {MAX_ROUND_ARMS} arms can be pending. Tell or drop some first.")
+    if len(pending + new) > MAX_ASKED:
+        raise InputError(f"At most {MAX_ASKED} arms can be pending. Tell or drop some first.")
     rounds = study.rounds()
     latest = max(rounds, default=0)
     states = {arm.state for arm in rounds.get(latest, [])}
@@ -92,42 +92,23 @@ def telling(
     study: Study, entries: Sequence[Entry], correct: bool = False, force: bool = False
 ) -> list[Record]:
     """The results that are news. Arms that were never asked for are added to the study."""
-    if len(entries) > MAX_ROUND_ARMS:
-        raise InputError(f"The results have over {MAX_ROUND_ARMS} arms. Tell one round at a time.")
-    matched: dict[int, Entry] = {}
-    unasked = []
-    for entry in entries:
-        try:
-            arm = _arm_of(study, entry, matched)
-            thresholds = arm.thresholds if arm else entry.thresholds or {}
-            new_tuner(study.plan).tell([ArmResult(thresholds, **entry.lifts)])
-        except InputError as error:
-            raise InputError(f"{entry.where}: {str(error).removeprefix('Arm 1: ')}") from None
-        if arm is None:
-            unasked.append(entry)
-            continue
-        if arm.state == "told" and not same(arm.lifts, entry.lifts) and not correct:
-            raise RefusedError(
-                f"{entry.where}: {arm.name} has other results already. Add --correct to replace "
-                "them. If this is a second run of its thresholds, ask for it with `tune ask --arm`."
-            )
-        matched[arm.number] = entry
-
-    arms = study.arms()
-    own_round = max((arms[number - 1].round for number in matched), default=len(study.rounds()) + 1)
+    if len(entries) > MAX_TOLD:
+        raise InputError(f"The results have over {MAX_TOLD} arms, which is a study's limit.")
+    matched = _matched(study, entries)
+    rounds = [arm.round for arm, _ in matched if arm]
+    own_round, numbers = max(rounds, default=len(study.rounds()) + 1), count(len(study.arms()) + 1)
     records: list[Record] = []
-    for number, entry in enumerate(unasked, len(arms) + 1):
-        records += [Asked(number, own_round, entry.thresholds or {}), _told(number, entry)]
-    for number, entry in matched.items():
-        arm = arms[number - 1]
-        if arm.state != "told" or not same(arm.lifts, entry.lifts):
-            records.append(_told(number, entry))
-    mismatches = [entry.mismatch for entry in entries if entry.mismatch]
-    if records and mismatches and not force:
-        raise RefusedError(
-            f"{mismatches[0]} The lifts may be biased, so nothing was stored. Find the cause, "
-            "state an uneven plan with --share, or accept the round with --force."
-        )
+    for arm, entry in matched:
+        if arm and not _is_news(arm, entry, correct):
+            continue
+        if entry.doubt and not force:
+            raise RefusedError(f"{entry.doubt} Nothing was stored. --force accepts it as it is.")
+        number = arm.number if arm else next(numbers)
+        if arm is None:
+            records.append(Asked(number, own_round, entry.thresholds or {}))
+        records.append(Told(number, entry.lifts, forced=entry.doubt is not None))
+    if len(records) > 2 * MAX_ASKED:
+        raise InputError(f"The results have over {MAX_ASKED} new arms. Tell one round at a time.")
     tuner_of(study.after(records))  # Never store what the tuner would refuse to resume from.
     return records
 
@@ -149,8 +130,31 @@ def same(one: dict[str, float], other: dict[str, float]) -> bool:
     )
 
 
-def _told(number: int, entry: Entry) -> Told:
-    return Told(number, entry.lifts, entry.mismatch is not None)
+def _is_news(arm: Arm, entry: Entry, correct: bool) -> bool:
+    if arm.state != "told":
+        return arm.state == "pending" or correct
+    if not same(arm.lifts, entry.lifts) and not correct:
+        raise RefusedError(
+            f"{entry.where}: {arm.name} has other results already. Add --correct to replace "
+            "them. If this is a second run of its thresholds, ask for it with `tune ask --arm`."
+        )
+    return not same(arm.lifts, entry.lifts)
+
+
+def _matched(study: Study, entries: Sequence[Entry]) -> list[tuple[Arm | None, Entry]]:
+    matched = []
+    taken: dict[int, Entry] = {}
+    for entry in entries:
+        try:
+            arm = _arm_of(study, entry, taken)
+            thresholds = arm.thresholds if arm else entry.thresholds or {}
+            new_tuner(study.plan).tell([ArmResult(thresholds, **entry.lifts)])
+        except InputError as error:
+            raise InputError(f"{entry.where}: {str(error).removeprefix('Arm 1: ')}") from None
+        matched.append((arm, entry))
+        if arm:
+            taken[arm.number] = entry
+    return matched
 
 
 def _arm_of(study: Study, entry: Entry, taken: dict[int, Entry]) -> Arm | None:
@@ -176,8 +180,8 @@ def _arm_of(study: Study, entry: Entry, taken: dict[int, Entry]) -> Arm | None:
         )
     alike = [
         arm
-        for arm in study.arms("pending") + study.arms("told")[::-1]
+        for arm in study.arms("pending") + study.arms("told")[::-1] + study.arms("dropped")
         if same(arm.thresholds, entry.thresholds) and arm.number not in taken
     ]
     repeated = [arm for arm in alike if same(arm.lifts, entry.lifts)]
-    return next(iter(repeated + alike), None)
+    return next(iter(repeated + [arm for arm in alike if arm.state != "dropped"]), None)

@@ -71,7 +71,7 @@ def ask(
         "Run these arms side by side:" if changed else "These arms are still pending:",
         describe_pending(steps.study),
         *[recommendation.advice] * recommendation.stop,
-        "Then: darwo tune tell RESULTS, with a row for each arm under these names.",
+        "Then: darwo tune tell RESULTS, with columns such as arm, day, queries, ads_shown, clicks.",
     )
 
 
@@ -82,7 +82,7 @@ def tell(
         bool, typer.Option("--correct", help="Replace results that were told before.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Accept a round with a sample ratio mismatch.")
+        bool, typer.Option("--force", help="Accept a round in spite of a sample ratio mismatch.")
     ] = False,
     control: experiments.ControlOption = None,
     share: experiments.ShareOption = None,
@@ -115,7 +115,7 @@ def tell(
     emit(
         as_json,
         _summary(steps.study) | result,
-        "Stored the results." if changed else "These results were told before. Nothing changed.",
+        "Stored the results." if changed else "Nothing changed: these arms were told or dropped.",
         *comparison.notes,
         describe_arms(steps.study),
         *describe_recommendation(recommendation),
@@ -129,7 +129,7 @@ def drop(
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Withdraw an arm that will not run, or whose results are void. Telling it again restores it.
+    """Withdraw an arm that will not run, or whose results are void. `tell --correct` restores it.
 
     Example: darwo tune drop filter-2
     """

@@ -1,5 +1,6 @@
 """`darwo tune start`."""
 
+from string import digits
 from typing import Annotated, Any, Literal
 
 import typer
@@ -17,7 +18,9 @@ def _loss(metric: str) -> Any:
 
 
 def start(
-    name: Annotated[str, typer.Argument(help="The study's name, which its arms carry.")] = "filter",
+    name: Annotated[
+        str | None, typer.Argument(help="The study's name, which its arms carry. Default: filter.")
+    ] = None,
     threshold: Annotated[
         list[str] | None,
         typer.Option(
@@ -81,13 +84,21 @@ def start(
     fields |= {key: value for key, value in given.items() if value is not None}
     if not (fields["bounds"] and fields["control"] and "max_ctr_loss" in fields):
         raise InputError(f"A study needs bounds, a control and a tolerance, as in: {EXAMPLE}")
-    study = Steps.start(opened, name, Plan(**fields)).study
+    study = Steps.start(opened, name or _name_after(earlier), Plan(**fields)).study
     emit(
         as_json,
         {"study": study.name, "run_id": study.run_id, "plan": study.plan},
         describe_plan(study),
         "Next: darwo tune ask",
     )
+
+
+def _name_after(earlier: str | None) -> str:
+    """filter, then filter2, filter3 and so on."""
+    if earlier is None:
+        return "filter"
+    stem = earlier.rstrip(digits)
+    return f"{stem}{int(earlier.removeprefix(stem) or 1) + 1}"
 
 
 def _range(text: str) -> tuple[float, float]:

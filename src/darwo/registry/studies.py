@@ -5,7 +5,9 @@ stored whole or not at all, and of two writers who want the same number only one
 whichever machines they are. The other reads again and decides again.
 """
 
+import random
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count, takewhile
 from typing import TYPE_CHECKING
@@ -23,7 +25,7 @@ FORMAT = 1
 KIND_TAG, NAME_TAG, FORMAT_TAG = "darwo.kind", "darwo.study", "darwo.format"
 PLAN, ABANDONED = "plan", "abandoned"
 PAGE_SIZE = 200
-ATTEMPTS = 50
+ATTEMPTS, PAUSE = 50, 0.05
 MAX_PARAM_LENGTH = 6000
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}")
 
@@ -61,7 +63,8 @@ class Studies:
                 f"{name!r} cannot name a study. Use up to 40 letters, digits, and . _ or -."
             )
         name = name.lower()
-        for _ in range(ATTEMPTS):
+        for attempt in range(ATTEMPTS):
+            time.sleep(random.uniform(0, attempt * PAUSE))  # Rivals may all have given way.
             if any(map(_started, self._parents(name))):
                 study = self.open(name)
                 if study.plan != plan:

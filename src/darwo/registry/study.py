@@ -43,7 +43,7 @@ class Told(Struct, frozen=True, tag="told"):
     arm: int
     lifts: Lifts
     forced: bool = False
-    """Accepted in spite of a sample ratio mismatch."""
+    """Accepted in spite of a doubt, such as a sample ratio mismatch."""
 
 
 class Dropped(Struct, frozen=True, tag="dropped"):

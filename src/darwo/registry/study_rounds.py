@@ -3,6 +3,7 @@
 They only show what the parent's records say. After a crash, the next step brings them up to date.
 """
 
+import logging
 from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
@@ -10,18 +11,34 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
+from darwo.errors import StoreError
 from darwo.registry.studies import KIND_TAG, Studies
 from darwo.registry.study import Arm, Study
 from darwo.registry.tracking import Run
 
 PARENT_TAG, ROUND_TAG, SHOWN_TAG = "mlflow.parentRunId", "darwo.round", "darwo.shown"
 ARMS_FILE, FIGURE_FILE = "arms.json", "figure2.png"
+ATTEMPTS = 3
+"""Two people who log the same param, metric or tag at the same moment can collide."""
 
 Draw = Callable[[Study, int, Path], None]
 """Saves the figure of a study as it stood after a round."""
 
 
 def show_rounds(studies: Studies, study: Study, draw: Draw | None) -> None:
+    """The step itself is stored by now, so a failure here is only worth a warning."""
+    for attempts_left in reversed(range(ATTEMPTS)):
+        try:
+            _bring_up_to_date(studies, study, draw)
+            break
+        except StoreError as error:
+            if not attempts_left:
+                logging.getLogger("darwo").warning(
+                    "The study is stored, but its rounds' runs lag until the next step. %s", error
+                )
+
+
+def _bring_up_to_date(studies: Studies, study: Study, draw: Draw | None) -> None:
     runs = list(studies.search({KIND_TAG: "round", PARENT_TAG: study.run_id}))
     for number, arms in study.rounds().items():
         found = {run.info.run_id: run for run in runs if run.data.tags[ROUND_TAG] == str(number)}

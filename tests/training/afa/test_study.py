@@ -77,20 +77,21 @@ def test_an_old_file_is_not_taken_for_a_second_run_of_its_thresholds():
     assert told(study, entry("B", 2.1, ran=0.4)).arms()[2].state == "told"
 
 
-def test_a_dropped_arm_is_forgotten_until_it_is_told_again():
+def test_a_dropped_arm_is_forgotten_until_it_is_corrected():
     study = told(ASKED, entry("f-1"))
     study = study.after(dropping(study, ["f-1", "f-2"]))
     assert (tuner_of(study).rounds, study.split(), dropping(study, ["f-1"])) == ((), None, [])
-    assert len(told(study, entry("f-1")).arms("told")) == 1
+    assert telling(study, [entry("f-1")]) == telling(study, [entry("B", ran=0.5)]) == []
+    assert len(told(study, entry("f-1"), correct=True).arms("told")) == 1
 
 
 def test_a_mismatched_round_needs_force_once():
-    mismatched = replace(entry("f-1"), mismatch="Sample ratio mismatch.")
+    mismatched = replace(entry("f-1"), doubt="Sample ratio mismatch.")
     with pytest.raises(RefusedError, match="--force"):
         told(ASKED, mismatched)
     study = told(ASKED, mismatched, force=True)
     assert study.arms()[0].forced
-    assert telling(study, [mismatched]) == []
+    assert len(telling(study, [mismatched, entry("f-2")])) == 1
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ STATISTIC_ALIASES = {
     "sd": ("std", "std_dev", "stdev", "standard_deviation"),
     "count": ("n", "sample_size"),
 }
-MOMENTS = ("count", "mean", "variance", "sd")
+MOMENTS = ("mean", "count", "variance", "sd", "se")
 SIDE_ALIASES = {"control": ("c",), "treatment": ("t", "variant", "test")}
 
 LABELS = {
@@ -95,6 +95,6 @@ def _statistic(statistic: str, *owners: str) -> Column:
     pairs = [(owner, word) for owner in owners for word in words]
     names = [name for pair in pairs for name in ("_".join(pair), "_".join(pair[::-1]))] or words
     aliases = (*names[1:], *(MEAN_QUALITY if names[0] == "quality_mean" else ()))
-    kind = "number" if statistic in MOMENTS else "percent"
+    kind = "percent" if statistic in ("lift", "se", "low", "high") else "number"
     low = 0 if statistic in ("se", "variance", "sd", "count") else -math.inf
     return Column(names[0], kind, False, aliases, low=low)

@@ -8,15 +8,11 @@ import pandas as pd
 from darwo.errors import InputError
 from darwo.training.afa.evaluator.arms import labelled
 from darwo.training.afa.evaluator.export import Export
+from darwo.training.afa.evaluator.lift_rows import has_lifts, measure_lifts
 from darwo.training.afa.evaluator.lifts import PAIR, with_intervals, with_verdicts
 from darwo.training.afa.evaluator.measured import Design
+from darwo.training.afa.evaluator.moment_rows import has_moments, measure_moments
 from darwo.training.afa.evaluator.sample_ratio import SampleRatio, check_sample_ratios
-from darwo.training.afa.evaluator.summary_rows import (
-    has_lifts,
-    has_moments,
-    measure_lifts,
-    measure_moments,
-)
 from darwo.training.afa.evaluator.total_rows import measure_totals
 
 COLUMNS = [
@@ -26,7 +22,7 @@ COLUMNS = [
 ]
 ASSUMPTIONS = {
     "days": "Intervals come from the differences between paired days. They are too narrow if the "
-    "same users return on many days: a row per user takes that into account.",
+    "same users return on many days: rows per user, or per bucket of users, allow for that.",
     "rows": "An arm has several rows and no user id or day, so each row is taken as independent.",
     "counts": "Where an arm has no rows to measure noise from, each query's ads are taken as a "
     "Poisson count and each click or purchase as independent. Real users make true intervals "
@@ -34,6 +30,11 @@ ASSUMPTIONS = {
     "none": "Some lifts have no interval, as nothing shows their noise: a variance is missing, "
     "an amount has one row per arm, or an arm has no events.",
 }
+FRACTIONS = (
+    "The lifts are so small that they may be fractions. They are read as percent: "
+    "write 1.2 or 1.2%, not 0.012."
+)
+SMALL_LIFT, SMALL_ERROR = 0.5, 0.02
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,9 @@ def compare_arms(
     notes = export.notes + [note for basis, note in ASSUMPTIONS.items() if basis in bases]
     if "arm" in rows and (unmatched := _unmatched(rows, lifts)):
         notes.append(f"Left out, with no control on the same day or marketplace: {unmatched}.")
+    small = (lifts["lift"].abs() < SMALL_LIFT) & ~(lifts["se"] > SMALL_ERROR)
+    if "given" in bases and small.all():
+        notes.append(FRACTIONS)
     checks = []
     if measured.counts is not None:
         checks = check_sample_ratios(measured.counts, design.shares)

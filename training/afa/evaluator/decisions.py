@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from darwo.errors import InputError
+from darwo.frameworks import cause_of
 from darwo.project import Project
 from darwo.training.afa.evaluator.export import Export
 
@@ -74,7 +75,12 @@ def with_decisions(
         outcomes.refuse(rows[name].isna(), f"{name} is empty or NaN. Fill it in, with 0 for none.")
     with duckdb.connect() as database:
         database.register("log", _opened(project, folder))
-        database.execute(_SLOTS, {"prefix": prefix, "experiment": experiment})
+        try:
+            database.execute(_SLOTS, {"prefix": prefix, "experiment": experiment})
+        except duckdb.Error as error:
+            raise InputError(
+                f"The decision log cannot be read: {cause_of(error)}. Check --decisions."
+            ) from None
         if "revenue" not in rows and {"impression_id", "item_id", "purchases"} <= set(rows):
             database.register("outcomes", rows)
             rows = rows.assign(revenue=rows["purchases"] * database.sql(_AD_FEES).df()["ad_fee"])

@@ -11,7 +11,10 @@ from darwo.errors import InputError
 GROUP = ["experiment", "marketplace"]
 """Arms are compared within these. An empty marketplace stands for all of them together."""
 PAIR = [*GROUP, "arm", "control"]
+SERIES = [*PAIR, "metric"]
 CONFIDENCE, POWER = 0.95, 0.8
+NORMAL_REACH = stats.norm.ppf((1 + CONFIDENCE) / 2)
+"""How many standard errors an interval reaches either way, given plenty of data."""
 
 
 def with_control(rows: pd.DataFrame, on: list[str]) -> pd.DataFrame:

@@ -2,15 +2,14 @@
 
 import pandas as pd
 
-from darwo.training.afa.evaluator.lifts import PAIR, independent_arms, relative
+from darwo.training.afa.evaluator.lifts import SERIES, independent_arms, relative
 
-SERIES = [*PAIR, "metric"]
 SIDES = ("", "_control")
 
 
 def lifts_from_moments(pairs: pd.DataFrame) -> pd.DataFrame:
     """Each row has an arm beside its control. Several rows are batches of different users."""
-    pairs = with_overall(pairs)
+    pairs = _with_overall(pairs)
     pooled = pd.concat([_pooled(pairs, side) for side in SIDES], axis=1).reset_index()
     variance, dof = independent_arms(
         pooled["value"] / pooled["value_control"],
@@ -20,7 +19,7 @@ def lifts_from_moments(pairs: pd.DataFrame) -> pd.DataFrame:
     return relative(pooled.assign(variance=variance.where(variance > 0), dof=dof, basis="moments"))
 
 
-def with_overall(pairs: pd.DataFrame) -> pd.DataFrame:
+def _with_overall(pairs: pd.DataFrame) -> pd.DataFrame:
     """The marketplaces' rows once more as overall rows, unless the file has its own."""
     local = pairs["marketplace"] != ""
     series = [pairs[key] for key in SERIES if key != "marketplace"]

@@ -15,25 +15,32 @@ def latest_if_cumulative(
     """Of running totals, the last row of each series, without its day. Other rows as they are."""
     if "day" not in rows or cumulative is False:
         return rows
-    ordered = rows.iloc[_times(rows["day"]).argsort(kind="stable")]
+    times = _times(rows["day"])
     if cumulative or "time_since_start" in rows:
+        if times is None and size is None:
+            raise InputError("It is unclear which day is the latest. Write days as 2026-01-31.")
         export.refuse(rows.duplicated([*series, "day"]), "this row's day and arm occur twice.")
         export.notes.append("The rows are running totals, so only the latest of each arm counts.")
+        ordered = rows.iloc[(rows[size] if times is None else times).argsort(kind="stable")]
         return ordered.drop_duplicates(series, keep="last").sort_index().drop(columns="day")
-    if size is not None:
-        sizes = ordered.groupby([*series, "day"], sort=False)[size].sum().groupby(series)
-        if not (sizes.diff() < 0).any() and (sizes.last() >= GROWTH * sizes.first()).all():
-            raise InputError(
-                f"The column {size} rises from day to day, as a running total would. Add "
-                "--cumulative if each row includes the days before it, and --daily if not."
-            )
+    orders = [rows, rows[::-1]] if times is None else [rows.iloc[times.argsort(kind="stable")]]
+    if size and any(_rises(ordered, series, size) for ordered in orders):
+        raise InputError(
+            f"The column {size} rises from day to day, as a running total would. Add "
+            "--cumulative if each row includes the days before it, and --daily if not."
+        )
     return rows
 
 
-def _times(days: pd.Series) -> pd.Series:
-    """Something to sort by: the number, else the date, else the order in the file."""
+def _rises(rows: pd.DataFrame, series: list[str], size: str) -> bool:
+    sizes = rows.groupby([*series, "day"], sort=False)[size].sum().groupby(series)
+    return bool(not (sizes.diff() < 0).any() and sizes.last().sum() >= GROWTH * sizes.first().sum())
+
+
+def _times(days: pd.Series) -> pd.Series | None:
+    """Something to sort by, if the days are numbers or ISO dates. 01/02 could be either month."""
     labels = pd.Series(days.unique())
-    numbers = pd.to_numeric(labels, errors="coerce")
-    if numbers.isna().any():
-        numbers = labels.rank() if labels.str.match(r"\d{4}-\d\d-\d\d").all() else labels.index
-    return days.map(dict(zip(labels, numbers, strict=True)))
+    times = pd.to_numeric(labels, errors="coerce")
+    if labels.str.match(r"\d{4}-\d\d-\d\d").all():
+        times = labels.rank()
+    return days.map(dict(zip(labels, times, strict=True))) if times.notna().all() else None

@@ -53,7 +53,9 @@ def _check(
     excess = {arm: count / (total * planned[arm]) - 1 for arm, count in counts.items()}
     statistic = total * sum(planned[arm] * excess[arm] ** 2 for arm in counts)
     p_value = float(stats.chi2.sf(statistic, len(counts) - 1))
-    material = counted == "users" or max(excess.values()) - min(excess.values()) > TRAFFIC_GAP
+    material = (
+        counted in ("users", "samples") or max(excess.values()) - min(excess.values()) > TRAFFIC_GAP
+    )
     mismatch = p_value < ALARM and material
     return SampleRatio(experiment or None, counted, counts, planned, p_value, mismatch)
 

@@ -19,24 +19,24 @@ def measure_totals(export: Export, rows: pd.DataFrame, design: Design) -> Measur
     metrics = ratios(rows.columns)
     if not metrics:
         raise InputError(
-            "The results have no metric that darwo knows. Give totals (queries, ads_shown, clicks, "
-            "revenue, quality, purchases); or mean, variance and count; or lifts with standard "
-            "errors (scale, scale_se, ctr, ctr_se). "
+            "The results have no metric that darwo knows. Give queries or users with any of "
+            "ads_shown, clicks, revenue, quality and purchases; or mean, variance and count; or "
+            "lifts with standard errors, such as ctr and ctr_se. "
             "Map other headings under [columns] in darwo.toml."
         )
     _check_totals(export, rows)
-    export.notes.append(
-        "Metrics: "
-        + "; ".join(f"{name} = {' / '.join(ratio)}" for name, ratio in metrics.items())
-        + "."
-    )
+    formulas = "; ".join(f"{name} = {' / '.join(ratio)}" for name, ratio in metrics.items())
+    export.notes.append(f"Metrics: {formulas}.")
     rows = _without_subtotals(export, rows)
-    if "unit_id" in rows:
-        return Measured(lifts_from_totals(rows, "unit_id"), _count_users(export, rows))
     size = traffic_column(rows.columns)
+    if "unit_id" in rows:
+        if design.cumulative:
+            rows = latest_if_cumulative(export, rows, [*GROUP, "arm", "unit_id"], None, True)
+        return Measured(lifts_from_totals(rows, "unit_id"), _count_users(export, rows))
     rows = latest_if_cumulative(export, rows, [*GROUP, "arm"], size, design.cumulative)
-    if "day" in rows:
+    if "impression_id" not in rows:
         export.refuse(_repeats(rows), "this row repeats an earlier one. Remove it.")
+    if "day" in rows:
         return Measured(lifts_from_totals(rows, "day"), _count_traffic(_shared_days(export, rows)))
     several = rows.duplicated([*GROUP, "arm"]).groupby(rows["experiment"]).transform("any")
     by = rows.get("impression_id", np.arange(len(rows)))
@@ -100,8 +100,8 @@ def _without_subtotals(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _repeats(rows: pd.DataFrame) -> pd.Series:
-    """Rows without an id may be single users, and then equal rows are no fault."""
-    keys = [*GROUP, "arm", "day"]
+    """A row that is there twice. Among many rows, equal ones may be different users."""
+    keys = [*GROUP, "arm", *({"day"} & set(rows))]
     values = [column for ratio in ratios(rows.columns).values() for column in ratio]
     pairs = rows.groupby(keys)["arm"].transform("size") == 2
     return pairs & rows.duplicated([*keys, *values])

@@ -99,7 +99,7 @@ def _paired(days: pd.DataFrame, ratio: Ratio) -> pd.DataFrame:
         residual[side] = (days[columns[0]] - value * days[columns[1]]) / sides["bottom" + side]
     difference = residual[""] - sides["value"] / sides["value_control"] * residual["_control"]
     grouped = sides.assign(difference=difference).groupby(PAIR, sort=False)
-    pairs = grouped.first().assign(dof=grouped.size() - 1)
+    pairs = grouped.first().assign(dof=grouped.size() - 1.0)
     return pairs.assign(variance=grouped["difference"].var() * grouped.size()).reset_index()
 
 

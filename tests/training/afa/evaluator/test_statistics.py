@@ -105,7 +105,7 @@ def test_moments_give_what_the_users_rows_give_even_in_batches(visits):
     users = exported(visits, "user").assign(day=lambda rows: (rows.index % 3).astype(str))
     direct = lifts_of(users[["arm", "unit_id", "revenue"]]).loc["revenue"]
     batches = users.groupby(["arm", "day"])["revenue"].agg(count="size", mean="mean", sd="std")
-    pooled = lifts_of(batches.reset_index()).loc["mean"]
+    pooled = lifts_of(batches.reset_index()).loc["value"]
     figures = ["lift", "se", "low", "high"]
     assert list(pooled[figures]) == pytest.approx(list(direct[figures]))
 
