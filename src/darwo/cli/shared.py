@@ -25,6 +25,18 @@ SchedulerOption = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Read the log on this Dask cluster."),
 ]
+KlBudgetOption = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="The most KL that a slate may have. Default: from the log."),
+]
+MaxPurchaseLossOption = Annotated[
+    float | None,
+    typer.Option(metavar="PCT", help="The percentage of purchases to give up at most."),
+]
+MaxRevenueLossOption = Annotated[
+    float | None,
+    typer.Option(metavar="PCT", help="The percentage of total revenue to give up at most."),
+]
 
 
 def open_project(folder: Path | None, **options: Any) -> "Project":

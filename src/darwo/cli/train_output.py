@@ -1,0 +1,55 @@
+"""What a training gains and loses, for people and for programs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import asdict
+from rich.console import RenderableType
+from rich.table import Table
+
+from darwo.training.evaluate import Lift
+from darwo.training.train import Trained
+
+_LIFTS = {"ad_revenue": "Ad revenue", "purchases": "Purchases", "total_revenue": "Total revenue"}
+
+
+def summary(trained: Trained) -> dict[str, Any]:
+    return {
+        "version": trained.version,
+        "policy": trained.model.policy,
+        "kl_budget": trained.model.rule.kl_budget,
+        "run_id": trained.run_id,
+        "impressions": trained.impressions,
+        "goal": asdict(trained.model.goal),
+        "evaluation": trained.evaluation,
+        "without_candidates": trained.without_candidates,
+        "passes_gate": not trained.gate_failures,
+        "gate_failures": trained.gate_failures,
+    }
+
+
+def describe(trained: Trained) -> Iterator[RenderableType]:
+    model, held_out = trained.model, trained.evaluation
+    yield f"Version {trained.version} ({model.policy}) is the challenger."
+    yield (
+        f"Against weight {model.placement.current_weight:g}, on {held_out.impressions:,} of the "
+        "latest impressions, which it was not fitted to:\n"
+    )
+    table = Table("[95% interval]", "/rerank", "/weight (no candidates)", box=None)
+    for name, label in _LIFTS.items():
+        found = (getattr(one, name) for one in (held_out, trained.without_candidates))
+        table.add_row(label, *map(_shown, found))
+    yield table
+    yield f"\n{held_out.breach_rate:.1%} of slates are over the KL budget of {model.rule.kl_budget:g}."
+    if model.rule.regressor:
+        yield f"The search replaces the regressor's proposal on {held_out.fallback_rate:.0%}."
+    yield "These are expectations under the log's ptr. Only an A/B test shows the real lift."
+    if trained.gate_failures:
+        yield "It does not pass the promotion gate:"
+        yield from (f"- {failure}" for failure in trained.gate_failures)
+    else:
+        yield "It passes the promotion gate."
+
+
+def _shown(lift: Lift) -> str:
+    return f"{lift.value:+6.2f}% [{lift.low:+.2f}, {lift.high:+.2f}]"

@@ -1,0 +1,131 @@
+"""One training: from a log to a registered challenger, tracked as an MLflow run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import asdict, replace
+
+from darwo import frameworks, progress
+from darwo.feature_repo.config import read_config
+from darwo.project import Project
+from darwo.ranking.model import Model
+from darwo.registry.models import Registry
+from darwo.registry.tracking import Run
+from darwo.tables.sources import shown
+from darwo.training.blind import BlindEvaluation, fit_blind
+from darwo.training.dataset import Dataset, load_dataset
+from darwo.training.evaluate import Evaluation, Lift, evaluate
+from darwo.training.fit import fit_or_advise, model_of
+from darwo.training.gate import gate_failures
+from darwo.training.policies import Regression, check_name
+from darwo.training.problem import Problem
+
+_REFERENCES = ("ols", "gbt")
+"""The paper's regressors, which every training tracks beside its own."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    version: str
+    run_id: str
+    model: Model
+    impressions: int
+    evaluation: Evaluation
+    without_candidates: BlindEvaluation
+    gate_failures: list[str]
+
+
+def train(project: Project, source: str, scheduler: str | None = None) -> Trained:
+    """Nothing is stored until the model is fitted, and the challenger moves last."""
+    settings, registry = project.settings, Registry(project)
+    # Wrong settings and unreachable stores fail before the long work.
+    check_name(settings.policy)
+    read_config(project)
+    registry.aliases()
+
+    dataset = load_dataset(source, settings, scheduler, observe=True)
+    problem = Problem(dataset.fit, settings)
+    policies = dict.fromkeys([settings.policy, *_REFERENCES])
+    with progress.step("Fitting and calibrating", len(policies)) as advance:
+        judged: dict[str, tuple[Model, Evaluation, Regression | None]] = {}
+        for policy in policies:
+            fitted = fit_or_advise(problem, policy)
+            model = model_of(problem, policy, fitted)
+            judged[policy] = model, evaluate(model, dataset.holdout), fitted.regression
+            advance(1)
+    model, evaluation, _ = judged[settings.policy]
+    model, without_candidates = _with_features(project, dataset, problem, model)
+
+    parameters = _parameters(model, dataset) | {"log": shown(source)}
+    with (
+        progress.step("Registering the model"),
+        registry.tracking.run(f"train {model.policy}", params=parameters) as run,
+    ):
+        run.log(metrics=_metrics(evaluation) | _metrics(without_candidates, "weight_endpoint_"))
+        for own_model, own_evaluation, regression in judged.values():
+            if regression:
+                _track(run, regression, _parameters(own_model, dataset), _metrics(own_evaluation))
+        version = registry.register(model, run, dataset.holdout, evaluation)
+    failures = gate_failures(evaluation, model.goal, settings)
+    return Trained(
+        version, run.id, model, dataset.impressions, evaluation, without_candidates, failures
+    )
+
+
+def _with_features(
+    project: Project, dataset: Dataset, problem: Problem, model: Model
+) -> tuple[Model, BlindEvaluation]:
+    """Fit /weight on point-in-time features, and materialise them for it."""
+    frameworks.prepare()
+    from darwo.feature_repo.publish import publish
+    from darwo.feature_repo.snapshots import snapshots_of
+
+    assert dataset.observed is not None
+    with (
+        progress.step("Building features in Feast"),
+        snapshots_of(dataset.observed, project.settings) as snapshots,
+    ):
+        blind, evaluation = fit_blind(problem, dataset.holdout, snapshots)
+        publish(project, snapshots)
+    return replace(model, blind=blind), evaluation
+
+
+def _parameters(model: Model, dataset: Dataset) -> dict[str, object]:
+    return {
+        "policy": model.policy,
+        "data_fingerprint": dataset.fingerprint,
+        "impressions": dataset.impressions,
+        "fit_impressions": len(dataset.fit),
+        "holdout_impressions": len(dataset.holdout),
+        "kl_budget": model.rule.kl_budget,
+        "purchase_price": model.rule.prices.purchase,
+        "organic_price": model.rule.prices.organic,
+        "purchase_floor": model.rule.purchase_floor,
+        "quality_thresholds": model.quality_thresholds,
+        **asdict(model.goal),
+        **asdict(model.placement),
+    }
+
+
+def _metrics(evaluation: Evaluation | BlindEvaluation, prefix: str = "") -> dict[str, float]:
+    metrics = {}
+    for name, found in asdict(evaluation).items():
+        if isinstance(found, Lift):
+            lift = f"{prefix}{name}_lift"
+            metrics |= {lift: found.value, f"{lift}_low": found.low, f"{lift}_high": found.high}
+        else:
+            metrics[prefix + name] = found
+    return metrics
+
+
+def _track(
+    parent: Run, regression: Regression, parameters: dict[str, object], metrics: dict[str, float]
+) -> None:
+    with parent.tracking.run(regression.name, parent, parameters | regression.parameters) as run:
+        run.log(metrics=metrics | {"r2": regression.r2})
+        if regression.booster:
+            with TemporaryDirectory() as folder:
+                file = Path(folder, "booster.ubj")
+                file.write_bytes(regression.booster)
+                run.log_file(file)
