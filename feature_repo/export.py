@@ -1,5 +1,6 @@
 """What a bento needs in order to read the same online features elsewhere."""
 
+import os
 import re
 import shutil
 import sqlite3
@@ -31,7 +32,7 @@ def export(project: Project, folder: Path) -> list[str]:
             with guarded(project):
                 _copy_tables(file, folder / embedded["online_store"]["path"])
 
-    kept = ("project", "online_store", "entity_key_serialization_version")
+    kept = ("project", "online_store", "entity_key_serialization_version", "auth")
     exported = embedded | {name: config[name] for name in kept if name in config}
     text = yaml.safe_dump(_without_secrets("DARWO", exported), sort_keys=False)
     folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +55,9 @@ def _without_secrets(name: str, value: Any) -> Any:
 
 
 def _reference(name: str, secret: str) -> str:
-    return secret if re.fullmatch(r"\$\{\w+\}|\$[A-Z_]+", secret) else f"${{{name.upper()}}}"
+    found = _VARIABLE.fullmatch(secret)
+    is_reference = found and ("{" in secret or found[1] in os.environ)
+    return secret if is_reference else f"${{{name.upper()}}}"
 
 
 def _copy_tables(source: Path, target: Path) -> None:

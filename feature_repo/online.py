@@ -31,6 +31,7 @@ Row = dict[str, Value]
 _BATCH = 250
 """Keys in one transaction: few enough that readers and other writers hardly wait."""
 _LOCK_SECONDS = 20
+_UNDATED = 3650 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -91,11 +92,7 @@ class Online:
         with self._exclusive():
             names = list(fresh)
             for name, stored in zip(names, self._live_rows(view, names), strict=True):
-                # A time in the future came from a wrong clock, and gives way.
-                if (
-                    stored
-                    and fresh[name][LAST_SEEN].int64_val < stored[LAST_SEEN].int64_val <= now()
-                ):
+                if stored and _is_later(stored, fresh[name]):
                     del fresh[name]
             self._write(view, fresh)
 
@@ -190,6 +187,11 @@ def _row(histories: Histories, key: int, shift: int) -> Row:
 
 def _event_time(row: Row) -> datetime:
     return _EPOCH + timedelta(microseconds=row[LAST_SEEN].int64_val + 1)
+
+
+def _is_later(stored: Row, fresh: Row) -> bool:
+    """Only true times compare: not those in the future, nor an undated log's, counted from 1970."""
+    return _UNDATED < fresh[LAST_SEEN].int64_val < stored[LAST_SEEN].int64_val <= now()
 
 
 def _mean(row: Row) -> list[float]:

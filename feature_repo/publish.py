@@ -26,6 +26,8 @@ from darwo.feature_repo.online import Online
 from darwo.feature_repo.snapshots import Snapshots
 from darwo.project import Project
 
+_DRAFT = ".darwo-draft-"
+
 
 def publish(project: Project, snapshots: Snapshots) -> None:
     """Apply darwo's definitions, replace the offline files, and materialise.
@@ -34,6 +36,8 @@ def publish(project: Project, snapshots: Snapshots) -> None:
     """
     defined = views.define(project.settings, project.state)
     with guarded(project), FileLock(project.state / "features.lock"):
+        for left_by_a_kill in project.state.glob(f"{_DRAFT}*"):
+            shutil.rmtree(left_by_a_kill)
         for view in defined.stored:
             with _draft_of(views.file_of(view.name, project.state)) as draft:
                 shutil.copyfile(views.file_of(view.name, snapshots.folder), draft)
@@ -81,6 +85,6 @@ def _registry_to_write(project: Project) -> Iterator[dict[str, Any]]:
 def _draft_of(file: Path) -> Iterator[Path]:
     """A path to write to, which takes the file's place once all went well."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".darwo-", dir=file.parent) as folder:
+    with TemporaryDirectory(prefix=_DRAFT, dir=file.parent) as folder:
         yield Path(folder, file.name)
         Path(folder, file.name).replace(file)

@@ -20,7 +20,7 @@ _DEFAULTS = {
 }
 
 _SECRETS = (
-    re.compile(r"(://[^:/\s]*:)(\S+)(?=@)"),
+    re.compile(r"(://[^:/\s]*:)(.+)(?=@)"),
     re.compile(r"((?:password|passwd|pwd|secret|token)\w*\s*=\s*)([^,\n]+)", re.IGNORECASE),
 )
 

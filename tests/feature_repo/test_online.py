@@ -85,9 +85,11 @@ def test_a_push_continues_an_old_logs_history_and_outlives_a_retraining(project)
     assert found[-2] == pytest.approx(2, abs=0.01)
 
 
-def test_a_log_from_the_future_does_not_block_the_next(project):
-    published(project, spread(50, 1, now() + 3000 * DAY, random=1))
-    assert_holds(project, published(project, spread(50, 1)))
+@pytest.mark.parametrize("start", [50_000 * DAY, 2 * DAY], ids=["future", "undated"])
+def test_a_log_without_true_times_does_not_block_the_next(start, tmp_path):
+    project = Project.open(tmp_path)
+    published(project, spread(50, 1, start, random=1))
+    assert_holds(project, published(project, spread(50, 1, min(start - DAY, YEAR_2011))))
 
 
 def test_a_missing_store_is_an_error_that_creates_nothing_and_passes(tmp_path):

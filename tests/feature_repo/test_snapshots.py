@@ -55,10 +55,11 @@ def test_nothing_comes_from_the_same_moment_or_later_and_no_row_is_lost():
         assert_same(seed[i], history(log, own & (times <= last_used), times[i]))
 
 
-def test_times_outside_the_log_and_unseen_keys():
-    log = observed([YEAR_2011, YEAR_2011 + DAY], ["a", "a"], [("US", "mugs")] * 2)
+@pytest.mark.parametrize("start", [-1000 * DAY, YEAR_2011, 50_000 * DAY])
+def test_times_outside_the_log_and_unseen_keys(start):
+    log = observed([start, start + DAY], ["a", "a"], [("US", "mugs")] * 2)
     days = np.array([-1, 5, 92, 5])
-    asked = observed(YEAR_2011 + days * DAY, ["a", "a", "a", "b"], [("US", "mugs")] * 4)
+    asked = observed(start + days * DAY, ["a", "a", "a", "b"], [("US", "mugs")] * 4)
     seed, category = retrieve(log, asked)
     np.testing.assert_allclose(seed[:, -1], [np.nan, 4, np.nan, np.nan])
     np.testing.assert_allclose(category[:, -1], [np.nan, 4, np.nan, 4])

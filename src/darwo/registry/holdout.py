@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from darwo.ranking.impressions import Impressions, offsets_of
+from darwo.registry.stored import BrokenModelError
 
 FILE_NAME = "holdout.parquet"
 MAX_CANDIDATES = 1_000_000
@@ -28,11 +29,12 @@ def write_holdout(path: Path, holdout: Impressions) -> None:
 
 
 def read_holdout(path: Path) -> Impressions:
-    table = pq.read_table(path)
+    try:
+        table = pq.read_table(path)
+    except (pa.ArrowInvalid, OSError):
+        raise BrokenModelError(f"Its {FILE_NAME} is missing or damaged. Train again.") from None
     columns = {name: table[name].combine_chunks() for name in table.column_names}
-    return Impressions(
-        offsets_of(columns["item_id"].value_lengths().to_numpy()),
-        item_id=columns["item_id"].flatten(),
-        **{name: columns[name] for name in _CONTEXT},
-        **{name: np.array(columns[name].flatten()) for name in _NUMBERS if name in columns},
-    )
+    items = columns.pop("item_id")
+    columns |= {name: np.array(columns[name].flatten()) for name in _NUMBERS if name in columns}
+    offsets = offsets_of(items.value_lengths().to_numpy())
+    return Impressions(offsets, item_id=items.flatten(), **columns)

@@ -68,10 +68,13 @@ class Registry:
     def download(self, version: str, folder: Path) -> Model:
         """Copy the version's MLflow files into this empty folder."""
         self._version(version)
-        with self._reading(version):
+        with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
             location = self.tracking.client.get_model_version_download_uri(self.name, version)
             self.tracking.artifacts_at(location).download_artifacts("", str(folder))
+        try:
             return stored.read_model(folder)
+        except BrokenModelError as error:
+            raise BrokenModelError(f"Version {version} does not load. {error}") from None
 
     def holdout(self, version: str) -> "Impressions":
         """A bounded sample of the impressions that judged the version, unfiltered."""
@@ -79,11 +82,11 @@ class Registry:
 
         if not (run_id := self._version(version).run_id):
             raise BrokenModelError(f"Version {version} has no run, so no held-out impressions.")
-        with TemporaryDirectory() as folder, self._reading(version):
+        with TemporaryDirectory() as folder, self.tracking.guarded():
             artifacts = Run(self.tracking, run_id).artifacts()
-            if FILE_NAME not in [file.path for file in artifacts.list_artifacts("")]:
-                raise BrokenModelError("Its run has no held-out impressions. Train again.")
-            return read_holdout(Path(artifacts.download_artifacts(FILE_NAME, folder)))
+            if FILE_NAME in [file.path for file in artifacts.list_artifacts("")]:
+                artifacts.download_artifacts(FILE_NAME, folder)
+            return read_holdout(Path(folder, FILE_NAME))
 
     def evaluation(self, version: str, kind: type[Record]) -> Record | None:
         """What was registered with the version, unless that is missing or not all numbers."""
@@ -187,17 +190,6 @@ class Registry:
         if found := self._find(version):
             return found
         raise InputError(f"The model {self.name!r} has no version {version}. See `darwo status`.")
-
-    @contextmanager
-    def _reading(self, version: str) -> Iterator[None]:
-        with self.tracking.guarded():
-            try:
-                with _allowing("RESOURCE_DOES_NOT_EXIST"):
-                    yield
-                    return
-                raise BrokenModelError("Its files are missing. Train again.")
-            except BrokenModelError as error:
-                raise BrokenModelError(f"Version {version} does not load. {error}") from None
 
 
 @contextmanager

@@ -68,7 +68,9 @@ def read_model(folder: Path) -> Model:
     """The model in a folder that `write_model` made. Needs no MLflow."""
     for name in ("MLmodel", *(f"{DATA}/{n}" for n in (MODEL_FILE, READING_FILE, VERSION_FILE))):
         if not (folder / name).is_file():
-            raise BrokenModelError(f"The model has no {name}. Use one that `darwo train` made.")
+            raise BrokenModelError(f"Its {name} is missing. Use a model that `darwo train` made.")
+    if f"loader_module: {__name__}".encode() not in (folder / "MLmodel").read_bytes():
+        raise BrokenModelError("Its MLmodel is damaged, or names another loader. Train again.")
     return decode_model((folder / DATA / MODEL_FILE).read_bytes())
 
 

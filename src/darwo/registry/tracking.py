@@ -1,7 +1,6 @@
 """The project's MLflow runs. Only a client is used, never MLflow's global state."""
 
 import os
-import sqlite3
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -64,13 +63,12 @@ class Tracking:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Turns MLflow's failures into a StoreError that holds no password."""
-        from mlflow.exceptions import MlflowException
-        from sqlalchemy.exc import SQLAlchemyError
-
+        """Turns a failure of MLflow or of its many drivers into a StoreError with no password."""
         try:
             yield
-        except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
+        except DarwoError:
+            raise
+        except Exception as error:
             remedy = (
                 f"Check that {self.project.state} is writable and that its disk has room"
                 if self.uri == self.registry_uri == self._embedded.uri
