@@ -77,7 +77,8 @@ def test_people_see_intervals_traffic_and_mismatches(lift, tmp_path):
 @pytest.mark.parametrize(("days", "month"), [((10, 1, 2, 9), ""), ((10, 9, 2, 1), "/3/2026")])
 def test_running_totals_are_never_summed_by_default(lift, days, month):
     text = "day,arm,queries,revenue\n" + "".join(
-        f"{day}{month},control,{100 * day},{10 * day}\n{day}{month},new,{100 * day},{10 * day + (day == 10)}\n"
+        f"{day}{month},control,{100 * day},{10 * day}\n"
+        f"{day}{month},new,{100 * day},{10 * day + (day == 10)}\n"
         for day in days
     )
     assert "--cumulative" in lift(text).stderr

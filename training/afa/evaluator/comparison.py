@@ -12,7 +12,7 @@ from darwo.training.afa.evaluator.lift_rows import has_lifts, measure_lifts
 from darwo.training.afa.evaluator.lifts import PAIR, with_intervals, with_verdicts
 from darwo.training.afa.evaluator.measured import Design
 from darwo.training.afa.evaluator.moment_rows import has_moments, measure_moments
-from darwo.training.afa.evaluator.sample_ratio import SampleRatio, check_sample_ratios
+from darwo.training.afa.evaluator.sample_ratio import SampleRatio, check_sample_ratios, unexplained
 from darwo.training.afa.evaluator.total_rows import measure_totals
 
 COLUMNS = [
@@ -78,7 +78,7 @@ def compare_arms(
         checks = check_sample_ratios(measured.counts, design.shares)
     if not checks:
         notes.append("The split was not checked: give each arm's users or queries.")
-    return Comparison(lifts.reindex(columns=COLUMNS), checks, notes)
+    return Comparison(lifts.reindex(columns=COLUMNS), checks, notes + unexplained(checks))
 
 
 def _ordered(lifts: pd.DataFrame) -> pd.DataFrame:

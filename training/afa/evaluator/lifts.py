@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special  # scipy.stats would double the time that `darwo lift` takes to start.
 
 from darwo.errors import InputError
 
@@ -13,7 +13,7 @@ GROUP = ["experiment", "marketplace"]
 PAIR = [*GROUP, "arm", "control"]
 SERIES = [*PAIR, "metric"]
 CONFIDENCE, POWER = 0.95, 0.8
-NORMAL_REACH = stats.norm.ppf((1 + CONFIDENCE) / 2)
+NORMAL_REACH = special.ndtri((1 + CONFIDENCE) / 2)
 """How many standard errors an interval reaches either way, given plenty of data."""
 
 
@@ -44,12 +44,11 @@ def relative(pairs: pd.DataFrame) -> pd.DataFrame:
 
 def with_intervals(lifts: pd.DataFrame) -> pd.DataFrame:
     """Student's t, since a week of days gives only six degrees of freedom."""
-    dof, codes = np.unique(lifts["dof"].to_numpy(float), return_inverse=True)
-    reach = lifts["se"] * stats.t.ppf((1 + CONFIDENCE) / 2, dof)[codes]
+    reach = lifts["se"] * special.stdtrit(lifts["dof"], (1 + CONFIDENCE) / 2)
     return lifts.assign(
         low=lifts["lift"] - reach,
         high=lifts["lift"] + reach,
-        p_value=2 * stats.t.sf((lifts["lift"] / lifts["se"]).abs(), lifts["dof"]),
+        p_value=2 * special.stdtr(lifts["dof"], -(lifts["lift"] / lifts["se"]).abs()),
         basis=lifts["basis"].where(reach.notna(), "none"),
     )
 
@@ -84,7 +83,7 @@ def with_verdicts(
         "undecided",
     )
     distance = np.maximum((lifts["lift"] - line).abs(), min_lift)
-    detectable = lifts["high"] - lifts["lift"] + stats.norm.ppf(POWER) * lifts["se"]
+    detectable = lifts["high"] - lifts["lift"] + special.ndtri(POWER) * lifts["se"]
     more = ((detectable / distance) ** 2 - 1).clip(lower=0)
     settled = (verdict != "undecided") & lifts["low"].notna()
     return lifts.assign(verdict=verdict, detectable=detectable, more_traffic=more.mask(settled, 0))

@@ -4,13 +4,16 @@ from collections.abc import Mapping
 
 import pandas as pd
 from msgspec import Struct
-from scipy import stats
+from scipy.special import chdtrc
 
 from darwo.errors import InputError
 
 ALARM = 0.001
-TRAFFIC_GAP = 0.01
-"""Queries come in clumps from each user, so their counts stray further than the test assumes."""
+CLUMPED = ("queries", "daily users")
+CLUMP, SLIGHT_GAP, WIDE_GAP = 10, 0.01, 0.08
+"""Users are split, and each brings a clump of queries, so these stray further than the test
+assumes. A slight gap between arms passes, a wide one does not, and one in between must be
+significant even with queries in clumps of this size."""
 
 
 class SampleRatio(Struct, frozen=True):
@@ -46,17 +49,28 @@ def check_sample_ratios(counts: pd.Series, shares: Mapping[str, float]) -> list[
     ]
 
 
+def unexplained(checks: list[SampleRatio]) -> list[str]:
+    """A note if a split passed only because its traffic comes in clumps."""
+    return [
+        f"The sample ratio of {check.counted} is uneven (p = {check.p_value:.1g}), though heavy "
+        "users could explain it. Add each arm's count of users to be sure."
+        for check in checks
+        if check.p_value < ALARM and not check.mismatch
+    ][:1]
+
+
 def _check(
     experiment: str, counts: dict[str, float], counted: str, planned: dict[str, float]
 ) -> SampleRatio:
     total = sum(counts.values())
     excess = {arm: count / (total * planned[arm]) - 1 for arm, count in counts.items()}
     statistic = total * sum(planned[arm] * excess[arm] ** 2 for arm in counts)
-    p_value = float(stats.chi2.sf(statistic, len(counts) - 1))
-    material = (
-        counted in ("users", "samples") or max(excess.values()) - min(excess.values()) > TRAFFIC_GAP
-    )
-    mismatch = p_value < ALARM and material
+    p_value = float(chdtrc(len(counts) - 1, statistic))
+    mismatch = p_value < ALARM
+    if mismatch and counted in CLUMPED:
+        gap = max(excess.values()) - min(excess.values())
+        in_clumps = chdtrc(len(counts) - 1, statistic / CLUMP)
+        mismatch = bool(gap > (SLIGHT_GAP if in_clumps < ALARM else WIDE_GAP))
     return SampleRatio(experiment or None, counted, counts, planned, p_value, mismatch)
 
 

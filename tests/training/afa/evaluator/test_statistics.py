@@ -168,6 +168,8 @@ def test_a_slight_gap_in_queries_is_no_mismatch_but_one_in_users_is():
     assert split(counts).mismatch
     assert not split(counts, "queries").mismatch
     assert split([1e7, 1.02e7, 1e7], "queries").mismatch
+    assert not split([1e4, 1.05e4, 1e4], "queries").mismatch
+    assert split([1e4, 1.1e4, 1e4], "queries").mismatch
 
 
 @pytest.mark.parametrize("shares", [{"control": 100}, {"control": 0}, {"nobody": 10}])
