@@ -1,11 +1,8 @@
 """An impression log of any size, as a stream of whole, checked impressions."""
 
 import math
-import os
-import tempfile
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -15,7 +12,7 @@ import numpy as np
 from darwo import progress
 from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
-from darwo.tables import pieces, workers
+from darwo.tables import pieces, scratch, workers
 from darwo.tables.columns import LOG_COLUMNS, TIMESTAMP, Wanted
 from darwo.tables.findings import NO_ROWS, Findings, Problem, counted
 from darwo.tables.grouping import in_id_order
@@ -30,6 +27,7 @@ FEWEST_IMPRESSIONS = 50
 PIECE_ROWS = 1 << 20
 _MOST_IDS = 1 << 25
 """Past this many ids over all pieces, the whole log is regrouped instead of finding its strays."""
+_NOT_EVERYWHERE = Problem("is missing, though other files have it, and counts as empty")
 
 
 class Log:
@@ -55,9 +53,7 @@ class Log:
             self.findings.add_file(NO_ROWS, 0)
         if not any(survey.has_times for survey in surveys):
             columns.discard(TIMESTAMP.name)
-        self.optional_columns = [
-            c.name for c in LOG_COLUMNS if c.name in columns and not c.required
-        ]
+        self.optional_columns = _optional(columns)
 
         self._strays = _strays([survey.ids for survey in surveys])
         orders = {order for survey in surveys for order in survey.date_orders}
@@ -120,13 +116,17 @@ class Log:
 
     def _split(self, files: list[File], wanted: Wanted) -> tuple[list[pieces.Piece], set[str]]:
         tasks = (partial(pieces.split, file, wanted, self.folder, PIECE_ROWS) for file in files)
-        all_pieces, all_columns = [], set()
+        all_pieces, columns_of = [], {}
         with progress.step("Opening the log", len(files)) as advance:
-            for findings, found, columns in self._pool.run(tasks):
+            for index, (findings, found, columns) in enumerate(self._pool.run(tasks)):
                 self.findings.update(findings)
                 all_pieces += found
-                all_columns |= columns
+                columns_of |= {index: columns} if found else {}
                 advance(1)
+        all_columns = {name for columns in columns_of.values() for name in columns}
+        for index, columns in columns_of.items():
+            for name in _optional(all_columns - columns):
+                self.findings.add_file(_NOT_EVERYWHERE, index, name)
         return all_pieces, all_columns
 
     def _survey(self) -> list[pieces.Survey]:
@@ -139,6 +139,10 @@ class Log:
                 surveys.append(survey if ids <= _MOST_IDS else replace(survey, ids=NO_IDS))
                 advance(1)
         return surveys if ids <= _MOST_IDS else [replace(s, ids=NO_IDS) for s in surveys]
+
+
+def _optional(names: set[str]) -> list[str]:
+    return [c.name for c in LOG_COLUMNS if c.name in names and not c.required]
 
 
 def _strays(ids: list[Hashes]) -> list[Hashes | None]:
@@ -157,10 +161,13 @@ def _stray_rows(survey: pieces.Survey, strays: Hashes | None) -> float:
 @contextmanager
 def open_log(source: Source, settings: Settings, scheduler: str | None = None) -> Iterator[Log]:
     with (
-        _working_folder(settings.reading.spill_folder) as folder,
+        scratch.working_folder(settings.reading.spill_folder) as folder,
         workers.cluster(scheduler) if scheduler else workers.threads() as pool,
     ):
-        yield Log(source, settings, pool, folder)
+        try:
+            yield Log(source, settings, pool, folder)
+        finally:
+            scratch.call_off(folder)
 
 
 def read_log(source: Source, settings: Settings) -> Impressions:
@@ -168,19 +175,3 @@ def read_log(source: Source, settings: Settings) -> Impressions:
     with open_log(source, settings) as log:
         impressions = Impressions.concat(list(log.map(lambda part: part, "Reading the log")))
     return impressions.take(in_id_order(impressions.impression_id))
-
-
-@contextmanager
-def _working_folder(parent: str | None) -> Iterator[Location]:
-    folder = Location.of(parent or tempfile.gettempdir()) / f"darwo-{uuid.uuid4().hex}"
-    if folder.is_local:
-        # Private by default. In a folder that the user chose, workers may run as another user.
-        os.makedirs(folder.path, 0o777 if parent else 0o700)
-    else:
-        folder.fs.makedirs(folder.path, exist_ok=True)
-        folder.fs.touch((folder / "open").path)  # An object store has no empty folders.
-    try:
-        yield folder
-    finally:
-        with suppress(OSError):
-            folder.fs.rm(folder.path, recursive=True)

@@ -47,7 +47,8 @@ class RowGroups:
         selection = replace(self.selection, positions=positions)
         headings = _headings(self.file)
         # Context repeats for every candidate, so it is left as codes instead of being spelt out.
-        coded = [headings[positions[c.name]] for c in CONTEXT_COLUMNS if c.name in positions]
+        context = {headings[positions[c.name]] for c in CONTEXT_COLUMNS if c.name in positions}
+        coded = [column.path for column in _footer(self.file).schema if column.path in context]
         with self.file.location.open() as raw:
             table = pq.ParquetFile(
                 raw, metadata=_footer(self.file), read_dictionary=coded

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from darwo.errors import StoreError
 from darwo.ranking.impressions import Impressions, offsets_of
 from darwo.settings.reading import ReadingSettings
+from darwo.tables import scratch
 from darwo.tables.cells import Cells, whole
 from darwo.tables.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Wanted
 from darwo.tables.findings import ORIGIN, Findings, Mask
@@ -83,11 +84,7 @@ def split(
 ) -> tuple[Findings, list[Piece], set[str]]:
     """The file's pieces, and the columns that it has."""
     findings = Findings()
-    if not folder.fs.exists(folder.path):
-        raise StoreError(
-            f"A worker cannot reach the working folder {folder.path}. Set "
-            "reading.spill_folder in darwo.toml to a folder or URL that all workers share."
-        )
+    scratch.check_open(folder)
     with reading(file, findings):
         if is_parquet(file) and (groups := row_groups(file, wanted, findings, rows)) is not None:
             selections = [piece.selection for piece in groups[:1]]
@@ -96,6 +93,7 @@ def split(
     columns = set()
     if not findings.faulty:
         for cells in _gathered(read_cells(file, wanted, findings), rows):
+            scratch.check_open(folder)
             location = folder / f"cells-{file.index}-{len(pieces)}"
             _write(location, cells.schema, cells.unify_dictionaries().to_batches())
             pieces.append(Staged(file, location))
@@ -203,7 +201,5 @@ def _write(location: Location, schema: pa.Schema, batches: Iterable[pa.RecordBat
             for batch in batches:
                 writer.write_batch(batch)
     except OSError as error:
-        raise StoreError(
-            f"Cannot write the working file {location.path}: {error.strerror or error}. Free some "
-            "space, or set reading.spill_folder in darwo.toml."
-        ) from None
+        reason = error.strerror or error
+        raise StoreError(f"Cannot write {location.path}: {reason}. {scratch.REMEDY}") from None

@@ -5,10 +5,11 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
+
+import msgspec
 
 from darwo.tables.cells import HEADER_ROWS, Cells, array_of
 from darwo.tables.columns import Wanted
@@ -45,9 +46,12 @@ def _cells_of(
 
 
 def _object(line: str, origin: int, findings: Findings) -> dict[str, Any] | None:
-    with suppress(ValueError, RecursionError):
-        if isinstance(row := json.loads(line), dict):
-            return row
+    for decode in (msgspec.json.decode, json.loads):  # The slow one takes the NaN it writes.
+        try:
+            if isinstance(row := decode(line), dict):
+                return row
+        except (ValueError, RecursionError):
+            continue
     if line.strip():
         findings.add_line(_NOT_AN_OBJECT, origin, line.strip())
     return None

@@ -1,5 +1,6 @@
 """A model's decision for every impression of a log, as a file."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -25,6 +26,10 @@ def check_target(source: Source, target: Source) -> None:
     """Refuse, before any work, a target that has no known format or that would spoil the log."""
     writer_for(target)
     written = Location.of(target).resolved
+    if written.is_local:
+        nearest = next(folder for folder in Path(written.path).parents if folder.exists())
+        if not os.access(nearest, os.W_OK) or not nearest.is_dir():
+            raise InputError(f"Cannot write to {nearest}. Write somewhere else.")
     own = [Location.of(source), *(file.location for file in list_files(source, Findings()))]
     for read in (location.resolved for location in own):
         if read.fs == written.fs and PurePosixPath(written.path).is_relative_to(read.path):
@@ -63,6 +68,7 @@ def _sorted_by_id(tables: Iterator[pa.Table], folder: Path) -> Iterator[pa.Table
     limits = {"memory_limit": "1GB", "threads": 2, "temp_directory": str(folder / "sort")}
     try:
         with duckdb.connect(config={**limits}) as database:
+            database.execute("SET enable_progress_bar = false")
             decisions = database.from_arrow(pa.dataset.dataset(folder / "decisions", format="ipc"))
             for batch in decisions.order("strlen(impression_id), impression_id").to_arrow_reader(
                 1 << 17

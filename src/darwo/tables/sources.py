@@ -103,8 +103,11 @@ def list_files(source: Source, findings: Findings) -> list[File]:
     root, name = Location.of(source), shown(source)
     try:
         entries = _entries(root, name, findings)
-    except OSError as error:
-        reason = error.strerror or type(error).__name__
+    except InputError:
+        raise
+    except Exception as error:  # Each file system has errors of its own, which may quote the URL.
+        missing = "there is no such file" if isinstance(error, FileNotFoundError) else None
+        reason = missing or getattr(error, "strerror", None) or type(error).__name__
         raise InputError(f"Cannot read {name}: {reason}. Check the path.") from None
     if not entries:
         raise InputError(f"{name} holds no Parquet, CSV or JSON Lines file. Check the path.")

@@ -56,12 +56,12 @@ def replacing(target: Source) -> Iterator[IO[bytes]]:
 def write_table(target: Source, tables: pa.Table | Iterable[pa.Table]) -> None:
     """Write one table, or several with the same columns, in the format of the target's suffix."""
     write, compressed = writer_for(target)
+    parts = iter([tables] if isinstance(tables, pa.Table) else tables)
+    first = next(parts, pa.table({}))  # It may be long in coming, and a kill would leave a draft.
     with ExitStack() as stack:
         file = stack.enter_context(replacing(target))
         if compressed:  # With no name or time in it, equal tables give equal files.
             file = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
-        parts = iter([tables] if isinstance(tables, pa.Table) else tables)
-        first = next(parts, pa.table({}))
         write(file, first.schema, chain([first], parts))
 
 

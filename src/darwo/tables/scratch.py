@@ -1,0 +1,65 @@
+"""The folder for a log's working files, which can be as large as the log."""
+
+import os
+import shutil
+import socket
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from darwo.errors import StoreError
+from darwo.tables.sources import Location, shown
+
+_OPEN, _LOCK = "open", "lock"
+REMEDY = "Set reading.spill_folder in darwo.toml to a place with room that all workers share."
+
+
+@contextmanager
+def working_folder(parent: str | None) -> Iterator[Location]:
+    home = Location.of(parent or tempfile.gettempdir())
+    prefix = f"darwo-log-{socket.gethostname()}-"
+    folder = home / f"{prefix}{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        stack.callback(_remove, folder)
+        try:
+            if folder.is_local:
+                _remove_abandoned(Path(home.path), prefix)
+                # In a folder that the user chose, workers may run as another user.
+                os.makedirs(folder.path, 0o777 if parent else 0o700)
+                stack.enter_context(FileLock((folder / _LOCK).path))
+            else:
+                folder.fs.makedirs(folder.path, exist_ok=True)
+            folder.fs.touch((folder / _OPEN).path)
+        except OSError as error:
+            where = shown(parent or home.path)
+            raise StoreError(f"Cannot work in {where}: {error.strerror}. {REMEDY}") from None
+        yield folder
+
+
+def call_off(folder: Location) -> None:
+    """Tell long tasks, wherever they run, that nobody waits for them any more."""
+    _remove(folder / _OPEN)
+
+
+def check_open(folder: Location) -> None:
+    if not folder.fs.exists((folder / _OPEN).path):
+        raise StoreError(f"A worker cannot reach the working folder {folder.path}. {REMEDY}")
+
+
+def _remove(location: Location) -> None:
+    with suppress(OSError):
+        location.fs.rm(location.path, recursive=True)
+
+
+def _remove_abandoned(home: Path, prefix: str) -> None:
+    """A killed process leaves its folder behind, but not its lock. A new one has none yet."""
+    for lock in home.glob(f"{prefix}*/{_LOCK}"):
+        with suppress(OSError):
+            if lock.parent.stat().st_mtime < time.time() - 60:
+                with FileLock(lock, blocking=False):
+                    shutil.rmtree(lock.parent)

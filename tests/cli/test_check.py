@@ -1,0 +1,40 @@
+import json
+
+from tests.tables.logs import HEADER, clean_log, written
+
+
+def test_a_clean_log_passes_and_nothing_is_created(cli, tmp_path):
+    log = clean_log(60)
+    log.to_csv(tmp_path / "log.csv")
+    done = cli("check", tmp_path / "log.csv", "--project", tmp_path, "--json")
+    answer = json.loads(done.stdout)
+    assert (done.returncode, answer["ok"], answer["faults"]) == (0, True, [])
+    assert (answer["impressions"], answer["rows"]) == (60, len(log))
+    assert [path.name for path in tmp_path.iterdir()] == ["log.csv"]
+
+
+def test_faults_are_listed_for_people_and_as_json(cli, tmp_path):
+    path = written(tmp_path, HEADER, "[b]1,a,1,0.1,6", "2,a,1,1.5,0")
+    done = cli("check", path, "--project", tmp_path)
+    assert done.returncode == 2
+    for part in (
+        "column ad_rate, 1 row",
+        "row 2 (impression '[b]1'): '6'",
+        "too small",
+        "3 faults",
+    ):
+        assert part in done.stdout
+
+    faults = json.loads(cli("check", path, "--project", tmp_path, "--json").stdout)["faults"]
+    example = {"file": str(path), "row": 3, "value": "1.5", "impression_id": "2"}
+    assert (faults[0]["column"], faults[0]["count"], faults[0]["examples"]) == ("ptr", 1, [example])
+
+
+def test_train_runs_the_same_checks(cli, tmp_path):
+    clean_log(60).assign(ad_rate=6).to_csv(tmp_path / "log.csv")
+    checked, trained = (
+        cli(c, tmp_path / "log.csv", "--project", tmp_path) for c in ("check", "train")
+    )
+    assert trained.returncode == 2
+    assert trained.stderr.partition("Error: ")[2] in checked.stdout
+    assert "is above 1" in trained.stderr
