@@ -1,13 +1,21 @@
-"""Fitting how /weight picks a weight, from a history of the seed item and no candidates."""
+"""Fitting /weight, which sees no candidates and so cannot check its answer."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
+from darwo.ranking.aggregates import AGGREGATE_COUNT
+from darwo.ranking.blind import Compiled, as_history, pick
+from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Blind
-from darwo.training.evaluate import Lift, evaluate
-from darwo.training.fit import fit_model
+from darwo.ranking.model import Blind, Floats, Goal, Predictor, Rule
+from darwo.ranking.profile import profiles
+from darwo.training.evaluate import Evaluation, Lift, earnings_lifts
+from darwo.training.gate import gate_failures
+from darwo.training.policies import fit_policy
+from darwo.training.predictor import earnings_at, fit_predictor
 from darwo.training.problem import Problem
 
 if TYPE_CHECKING:
@@ -15,16 +23,92 @@ if TYPE_CHECKING:
 
 
 class BlindEvaluation(Struct, frozen=True):
+    """For requests that leave the features to the store."""
+
     ad_revenue: Lift
     purchases: Lift
     total_revenue: Lift
 
 
-def fit_blind(
-    problem: Problem, holdout: Impressions, snapshots: "Snapshots"
-) -> tuple[Blind, BlindEvaluation]:
-    fixed = fit_model(problem, "fixed")
-    found = evaluate(fixed, holdout)
-    return Blind(fixed.rule.fixed_weight or 0.0), BlindEvaluation(
-        found.ad_revenue, found.purchases, found.total_revenue
+class BlindFit(NamedTuple):
+    blind: Blind
+    evaluation: BlindEvaluation
+    r2: dict[str, float]
+
+
+class _Rows(NamedTuple):
+    histories: dict[str, Floats]
+    """For each predictor. NaN for the impressions that it would not be asked about."""
+    responses: Floats
+    fixed: Floats
+
+
+def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") -> BlindFit:
+    """Predictors that gain nothing, or that fail the gate on the holdout, are left out.
+
+    Those that pass are fitted again with the holdout too, as their gain is limited by data.
+    """
+    fixed = fit_policy(problem, "fixed").rule
+    earlier = _rows(problem, fixed, snapshots, problem.impressions)
+    fitted = {name: _fit(name, problem.goal, earlier) for name in earlier.histories}
+
+    # Judged with the store as it was when the fit ended: nothing may push to it when serving.
+    assert holdout.timestamp is not None
+    frozen = replace(holdout, timestamp=np.full(len(holdout), holdout.timestamp.min()))
+    later = _rows(problem, fixed, snapshots, holdout, frozen)
+    kept: dict[str, tuple[Predictor, float]] = {}
+    for names in (("features",), ("seed", "category")):
+        tried = {name: one for name in names if (one := fitted[name])}
+        found = _evaluate(later, {name: predictor for name, (predictor, _) in tried.items()})
+        plain = _evaluate(later, {})
+        gains = found.ad_revenue.value > plain.ad_revenue.value
+        if gains and not gate_failures(found, problem.goal, problem.settings):
+            kept |= {
+                name: _fit(name, problem.goal, earlier, later) or tried[name] for name in tried
+            }
+        else:
+            found = plain
+    assert fixed.fixed_weight is not None
+    return BlindFit(
+        Blind(fixed.fixed_weight, {name: predictor for name, (predictor, _) in kept.items()}),
+        BlindEvaluation(found.ad_revenue, found.purchases, found.total_revenue),
+        {name: r2 for name, (_, r2) in kept.items()},
     )
+
+
+def _fit(name: str, goal: Goal, *parts: _Rows) -> tuple[Predictor, float] | None:
+    histories = np.concatenate([part.histories[name] for part in parts])
+    known = ~np.isnan(histories[:, 0])
+    responses = np.concatenate([part.responses for part in parts])[known]
+    to_beat = np.concatenate([part.fixed for part in parts])[known, 0].sum()
+    return fit_predictor(histories[known], responses, goal, to_beat)
+
+
+def _rows(
+    problem: Problem,
+    fixed: Rule,
+    snapshots: "Snapshots",
+    impressions: Impressions,
+    asked: Impressions | None = None,
+) -> _Rows:
+    impressions = impressions.filtered(problem.settings.quality_thresholds)
+    profile = profiles(impressions, problem.placement)
+    seed, category = snapshots.at(asked or impressions)
+    category[~np.isnan(seed[:, 0])] = np.nan
+    features = as_history(profile[:, :AGGREGATE_COUNT])
+    return _Rows(
+        {"features": features, "seed": seed, "category": category},
+        profile[:, AGGREGATE_COUNT:].reshape(len(profile), -1, 3),
+        Decider(problem.model(fixed)).decide_many(impressions).earnings,
+    )
+
+
+def _evaluate(rows: _Rows, predictors: dict[str, Predictor]) -> Evaluation:
+    earnings = rows.fixed.copy()
+    for name, predictor in predictors.items():
+        known = ~np.isnan(rows.histories[name][:, 0])
+        predicted = Compiled.of(predictor).predict(rows.histories[name][known])
+        steps = pick(predicted, predictor.prices, predictor.hurdle)
+        earnings[known] = earnings_at(rows.responses[known], steps)
+    lifts = earnings_lifts(earnings, rows.responses[:, 0])
+    return Evaluation(len(earnings), *lifts, breach_rate=0.0, fallback_rate=0.0)

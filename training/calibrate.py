@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from darwo.errors import InputError
 from darwo.ranking.model import Floats, Prices, Rule
 from darwo.training.problem import Problem
+from darwo.training.target import Target
 
 Earn = Callable[[Prices], Floats]
 """Total ad revenue, purchases and organic revenue of a policy that is given these prices."""
@@ -26,14 +27,14 @@ class GoalOutOfReachError(InputError):
     """No prices meet the goal."""
 
 
-def try_prices(problem: Problem, earn: Earn, insured: bool = False) -> dict[Prices, Floats]:
+def try_prices(target: Target, earn: Earn, insured: bool = False) -> dict[Prices, Floats]:
     """Search for the lowest prices that meet the goal. Returns the totals of every trial.
 
     Purchases rise with their price. With that price set to meet their goal, total revenue rises
     with the organic price, up to 1, where value is total revenue. So two nested roots do it.
     """
     trials: dict[Prices, Floats] = {}
-    purchases, total_revenue = problem.current_totals
+    purchases, total_revenue = target.guarded
 
     def slack(purchase: float, organic: float) -> Floats:
         # Maps [0, 1] onto prices from nothing to far more than any purchase brings in.
@@ -41,7 +42,7 @@ def try_prices(problem: Problem, earn: Earn, insured: bool = False) -> dict[Pric
         prices = Prices(float(price), organic)
         if prices not in trials:
             trials[prices] = earn(prices)
-        return problem.slack(trials[prices]) - insured * _cushion(problem, prices, trials[prices])
+        return target.slack(trials[prices]) - insured * _cushion(target, prices, trials[prices])
 
     def revenue_slack(organic: float) -> float:
         purchase = lowest_meeting(lambda at: float(slack(at, organic)[_PURCHASES]))
@@ -52,19 +53,24 @@ def try_prices(problem: Problem, earn: Earn, insured: bool = False) -> dict[Pric
 
 
 def calibrate(problem: Problem, rule_at: Callable[[Prices], Rule]) -> Rule:
-    """The rule at the prices that earn the most ad revenue and meet the goal."""
-    trials = try_prices(problem, lambda prices: problem.totals(rule_at(prices)), insured=True)
+    """The rule at its best prices."""
+    return rule_at(best_prices(problem.target, lambda prices: problem.totals(rule_at(prices))))
+
+
+def best_prices(target: Target, earn: Earn) -> Prices:
+    """The prices that earn the most ad revenue and meet the goal."""
+    trials = try_prices(target, earn, insured=True)
 
     def merit(prices: Prices) -> tuple[bool, bool, float]:
-        slack = problem.slack(trials[prices])
-        cushioned = slack - _cushion(problem, prices, trials[prices])
+        slack = target.slack(trials[prices])
+        cushioned = slack - _cushion(target, prices, trials[prices])
         return slack.min() >= 0, cushioned.min() >= 0, trials[prices][0]
 
     best = max(trials, key=merit)
     if merit(best)[0]:
-        return rule_at(best)
-    nearest = max(map(problem.slack, trials.values()), key=min)
-    goal = {"purchase": problem.goal.max_purchase_loss, "revenue": problem.goal.max_revenue_loss}
+        return best
+    nearest = max(map(target.slack, trials.values()), key=min)
+    goal = {"purchase": target.goal.max_purchase_loss, "revenue": target.goal.max_revenue_loss}
     options = [
         f"--max-{name}-loss {1.1 * (allowed - 100 * slack) + 0.05:.2f}"
         for (name, allowed), slack in zip(goal.items(), nearest, strict=True)
@@ -73,13 +79,13 @@ def calibrate(problem: Problem, rule_at: Callable[[Prices], Rule]) -> Rule:
     raise GoalOutOfReachError(f"Relax the goal with {' '.join(options)}")
 
 
-def _cushion(problem: Problem, prices: Prices, totals: Floats) -> Floats:
+def _cushion(target: Target, prices: Prices, totals: Floats) -> Floats:
     """How far past the goal to aim, since markets drift.
 
     Where a price is low, small drifts move its total far, and a cushion costs almost nothing.
     """
-    gain = max(0.0, totals[0] - problem.current.ad_revenue.sum())
-    cost = np.array([prices.purchase, prices.organic]) * problem.current_totals
+    gain = max(0.0, totals[0] - target.current[0])
+    cost = np.array([prices.purchase, prices.organic]) * target.guarded
     affordable = _CUSHION_COST * gain * (1 - prices.organic) / np.maximum(cost, 1e-100)
     return np.asarray(np.minimum(affordable, _LARGEST_CUSHION))
 

@@ -43,8 +43,8 @@ def best_slates(problem: Problem, prices: Prices) -> Floats:
 
 def _least_bound(problem: Problem, most_valuable: Earn) -> float | None:
     least = math.inf
-    for prices, totals in try_prices(problem, most_valuable).items():
-        spare_purchases, spare_revenue = problem.slack(totals) * problem.current_totals
+    for prices, totals in try_prices(problem.target, most_valuable).items():
+        spare_purchases, spare_revenue = problem.target.slack(totals) * problem.target.guarded
         spare_value = prices.purchase * spare_purchases + prices.organic * spare_revenue
         if prices.organic < 1:
             least = min(least, totals[0] + spare_value / (1 - prices.organic))

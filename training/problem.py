@@ -14,6 +14,7 @@ from darwo.ranking.impressions import Impressions
 from darwo.ranking.menus import Menus, menus
 from darwo.ranking.model import Blind, Floats, Goal, Model, Placement, Rule, usual_slot_weights
 from darwo.settings.schema import Settings
+from darwo.training.target import Target
 
 
 def placement_of(settings: Settings) -> Placement:
@@ -40,13 +41,12 @@ class Problem:
         self.goal = Goal(settings.max_purchase_loss, settings.max_revenue_loss)
         self.impressions = impressions.filtered(settings.quality_thresholds)
         self.current = self.decide(Rule(0.0, fixed_weight=settings.current_weight))
-        ad_revenue, purchases, organic_revenue = self.current.earnings.sum(axis=0)
-        if ad_revenue == 0:
+        self.target = Target(self.goal, self.current.earnings.sum(axis=0))
+        if self.target.current[0] == 0:
             raise InputError(
                 "The current weight earns no ad revenue on this log, so there is nothing to "
                 "improve on. Check price, ptr, ad_rate and any quality thresholds."
             )
-        self.current_totals = np.array([purchases, ad_revenue + organic_revenue])
 
     def model(self, rule: Rule) -> Model:
         """A bare model, for impressions that are already filtered."""
@@ -67,14 +67,6 @@ class Problem:
         with ThreadPoolExecutor(len(self._parts)) as threads:
             parts = [decided.earnings for decided in threads.map(decider.decide_many, self._parts)]
         return np.asarray(np.concatenate(parts).sum(axis=0))
-
-    def slack(self, totals: Floats) -> Floats:
-        """By what share purchases and total revenue exceed the goal. Takes one row, or many."""
-        ad_revenue, purchases, organic_revenue = totals.T
-        reached = np.stack([purchases, ad_revenue + organic_revenue], axis=-1)
-        allowed = np.array([self.goal.max_purchase_loss, self.goal.max_revenue_loss]) / 100
-        # The last term keeps the current weight itself from missing the goal by rounding.
-        return np.asarray(reached / self.current_totals - 1 + allowed + 1e-12)
 
     @cached_property
     def menus(self) -> Menus:

@@ -13,7 +13,7 @@ from darwo.ranking.model import Model
 from darwo.registry.models import Registry
 from darwo.registry.tracking import Run
 from darwo.tables.sources import shown
-from darwo.training.blind import BlindEvaluation, fit_blind
+from darwo.training.blind import BlindEvaluation, BlindFit, fit_blind
 from darwo.training.dataset import Dataset, load_dataset
 from darwo.training.evaluate import Evaluation, Lift, evaluate
 from darwo.training.fit import fit_or_advise, model_of
@@ -55,7 +55,8 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
             judged[policy] = model, evaluate(model, dataset.holdout), fitted.regression
             advance(1)
     model, evaluation, _ = judged[settings.policy]
-    model, without_candidates = _with_features(project, dataset, problem, model)
+    blind, without_candidates, r2 = _fit_and_publish_features(project, dataset, problem)
+    model = replace(model, blind=blind)
 
     parameters = _parameters(model, dataset) | {"log": shown(source)}
     with (
@@ -63,6 +64,7 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
         registry.tracking.run(f"train {model.policy}", params=parameters) as run,
     ):
         run.log(metrics=_metrics(evaluation) | _metrics(without_candidates, "weight_endpoint_"))
+        run.log(metrics={f"weight_endpoint_{name}_r2": found for name, found in r2.items()})
         for own_model, own_evaluation, regression in judged.values():
             if regression:
                 _track(run, regression, _parameters(own_model, dataset), _metrics(own_evaluation))
@@ -73,9 +75,7 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
     )
 
 
-def _with_features(
-    project: Project, dataset: Dataset, problem: Problem, model: Model
-) -> tuple[Model, BlindEvaluation]:
+def _fit_and_publish_features(project: Project, dataset: Dataset, problem: Problem) -> BlindFit:
     """Fit /weight on point-in-time features, and materialise them for it."""
     frameworks.prepare()
     from darwo.feature_repo.publish import publish
@@ -86,9 +86,9 @@ def _with_features(
         progress.step("Building features in Feast"),
         snapshots_of(dataset.observed, project.settings) as snapshots,
     ):
-        blind, evaluation = fit_blind(problem, dataset.holdout, snapshots)
+        fitted = fit_blind(problem, dataset.holdout, snapshots)
         publish(project, snapshots)
-    return replace(model, blind=blind), evaluation
+    return fitted
 
 
 def _parameters(model: Model, dataset: Dataset) -> dict[str, object]:

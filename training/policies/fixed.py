@@ -14,7 +14,7 @@ def fit(problem: Problem) -> Fitted:
     weights = np.linspace(placement.min_weight, placement.max_weight, _STEPS + 1).round(9)
     totals = totals_by_weight(problem, weights)
     gain = totals[:, 0] - problem.current.ad_revenue.sum() * (1 + 1e-9)
-    gain[problem.slack(totals).min(axis=1) < 0] = 0
+    gain[problem.target.slack(totals).min(axis=1) < 0] = 0
     best = float(weights[gain.argmax()]) if gain.max() > 0 else placement.current_weight
     return Fitted(Rule(problem.kl_budget, fixed_weight=best))
 

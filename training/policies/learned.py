@@ -36,7 +36,7 @@ def fit(problem: Problem) -> Fitted:
         objective="reg:absoluteerror",
     )
     taught = replace(teacher, regressor=Regressor(levels, forest))
-    usual_revenue = problem.current_totals[1] / len(shown)
+    usual_revenue = problem.target.guarded[1] / len(shown)
 
     def rule_at(leniency: float) -> Rule:
         return replace(taught, tolerance=float(_MOST_TOLERANCE * usual_revenue * leniency**3))

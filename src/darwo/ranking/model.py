@@ -84,10 +84,23 @@ class Rule(Struct, frozen=True):
     purchase_floor: float = 0.0
 
 
+class Predictor(Struct, frozen=True):
+    """A linear model of what each weight of the ladder would earn."""
+
+    centre: list[float]
+    spread: list[float]
+    coefficients: list[list[float]]
+    prices: Prices
+    hurdle: float
+    """The share of its value by which a weight must be predicted to beat the current one."""
+
+
 class Blind(Struct, frozen=True):
     """How to pick a weight without seeing the candidates."""
 
     fixed_weight: float
+    predictors: dict[str, Predictor] = {}
+    """By what is known: `features`, `seed` or `category`."""
 
 
 class Model(Struct, frozen=True, kw_only=True):
