@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
-from darwo.ranking.model import Floats, Ints
+from darwo.ranking.model import Ints
 
 
 class RankingQuality(Struct):
@@ -14,18 +14,15 @@ class RankingQuality(Struct):
     ndcg_at_12: float
 
 
-def ranking_quality(owner: Ints, rank: Floats, bought: Ints) -> RankingQuality:
-    """From each purchase's impression and rank, counted from 1, and each impression's purchases.
-
-    A purchase that the ranking left out has an infinite rank, or no entry.
-    """
-    judged = bought > 0
+def ranking_quality(impression: Ints, rank: Ints) -> RankingQuality:
+    """From each purchase's impression, and its rank there, counted from 1."""
+    _, owner, bought = np.unique(impression, return_inverse=True, return_counts=True)
     reciprocal = np.zeros(len(bought))
     np.maximum.at(reciprocal, owner, 1 / rank)
 
     def ndcg(depth: int) -> float:
-        gain = np.bincount(owner, (rank <= depth) / np.log2(rank + 1), minlength=len(bought))
+        gain = np.bincount(owner, (rank <= depth) / np.log2(rank + 1))
         ideal = np.cumsum(1 / np.log2(np.arange(depth) + 2))
-        return float(np.mean(gain[judged] / ideal[np.minimum(bought[judged], depth) - 1]))
+        return float(np.mean(gain / ideal[np.minimum(bought, depth) - 1]))
 
-    return RankingQuality(float(reciprocal[judged].mean()), ndcg(6), ndcg(12))
+    return RankingQuality(float(reciprocal.mean()), ndcg(6), ndcg(12))

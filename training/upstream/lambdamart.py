@@ -142,11 +142,10 @@ def _judge(ptr: Floats, part: _Part) -> dict[str, float]:
     # Ties are broken at random, as item ids or a file's order could give the purchases away.
     order = np.lexsort((np.random.default_rng(0).random(len(ptr)), -ptr, part.owner))
     bought = purchased[order] > 0
-    owner, rank = part.owner[bought], places(part.owner)[bought] + 1.0
     return {
         "auc": float(roc_auc_score(purchased, ptr)),
         "log_loss": float(log_loss(purchased, ptr)),
         "mean_ptr": float(ptr.mean()),
         "purchase_rate": float(purchased.mean()),
-        **asdict(ranking_quality(owner, rank, np.bincount(owner))),
+        **asdict(ranking_quality(part.owner[bought], places(part.owner)[bought] + 1)),
     }

@@ -1,0 +1,108 @@
+"""All that `darwo compare` finds, as plain data for the terminal, the JSON and the page."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from darwo import progress
+from darwo.ranking.model import Goal, Placement, Rule
+from darwo.training.limits import Limits, best_slates
+from darwo.training.report.calibration import Calibration, calibration
+from darwo.training.report.comparison import PolicyResult, Trial, compare
+from darwo.training.report.curves import FixedWeights, Frontier, fixed_weights, frontier
+from darwo.training.report.realised import Realised
+from darwo.training.report.segments import Categories, Segment, Segments
+from darwo.training.report.sensitivity import Sensitivity
+from darwo.training.report.verdict import Verdict, leader, verdict
+
+
+class LogFacts(Struct):
+    impressions: int
+    candidates: int
+    fitted_on: int
+    judged_on: int
+    fingerprint: str
+
+
+class Current(Struct):
+    """The current weight, with means for one impression."""
+
+    ad_revenue: float
+    purchases: float
+    realised: Realised | None
+    sensitivity: Sensitivity | None
+
+
+class Curves(Struct):
+    fixed_weights: FixedWeights
+    weight_limit: Frontier
+    slate_limit: Frontier
+
+
+class Report(Struct):
+    verdict: Verdict
+    featured: str
+    """The policy to ship, or else the most promising."""
+    policies: list[PolicyResult]
+    out_of_reach: dict[str, str]
+    limits: Limits
+    kl_budget: float
+    goal: Goal
+    placement: Placement
+    log: LogFacts
+    current: Current
+    marketplaces: list[Segment]
+    categories: Categories | None
+    calibration: Calibration | None
+    curves: Curves
+
+
+def build_report(trial: Trial, command: Callable[[str], str]) -> Report:
+    """`command` gives the shell command that ships a policy."""
+    comparison, dataset, later = compare(trial), trial.dataset, trial.later
+    featured, today = leader(comparison.results).policy, later.current
+    with progress.step("Tracing the limits and breaking the results down"):
+        calibrated = calibration(today)
+        marketplaces = Segments(later.impressions.marketplace, today.earnings, comparison.earnings)
+        categories = Segments(
+            later.impressions.category, today.earnings, {featured: comparison.earnings[featured]}
+        )
+        return Report(
+            verdict=verdict(comparison, calibrated, command),
+            featured=featured,
+            policies=comparison.results,
+            out_of_reach=comparison.out_of_reach,
+            limits=trial.limits,
+            kl_budget=trial.earlier.kl_budget,
+            goal=later.goal,
+            placement=later.placement,
+            log=LogFacts(
+                dataset.impressions,
+                dataset.candidates,
+                len(dataset.fit),
+                len(dataset.holdout),
+                dataset.fingerprint,
+            ),
+            current=Current(
+                float(today.ad_revenue.mean()),
+                float(today.purchases.mean()),
+                trial.replay.of(today) if trial.replay else None,
+                trial.sellers.sensitivity(trial.current),
+            ),
+            marketplaces=marketplaces.largest(),
+            categories=categories.extremes(featured),
+            calibration=calibrated,
+            curves=_curves(trial, comparison.results),
+        )
+
+
+def _curves(trial: Trial, results: list[PolicyResult]) -> Curves:
+    later, budget = trial.later, trial.earlier.kl_budget
+    marked = [0.0, -later.goal.max_purchase_loss, *(result.purchases.value for result in results)]
+    room = max(1.0, max(marked) - min(marked))
+    span = (max(min(marked) - 0.35 * room, -100), max(marked) + 0.6 * room)
+    return Curves(
+        fixed_weights(later),
+        frontier(later, lambda prices: later.totals(Rule(budget, prices)), span),
+        frontier(later, lambda prices: best_slates(later, prices).sum(axis=0), span),
+    )
