@@ -9,7 +9,6 @@ from darwo.registry.studies import Studies
 from darwo.registry.study_rounds import FIGURE_FILE, PARENT_TAG
 from darwo.registry.tracking import Run, Tracking
 from darwo.training.afa import steps
-from tests.projects import project, trained_project  # noqa: F401
 
 START = ("--threshold", "quality=0.2:0.6", "--control", "quality=0.55", "--max-ctr-loss", "1")
 LIFTS = "arm,scale,scale_se,ctr,ctr_se\nfilter-1,2,0.1,-0.3,0.1\nfilter-2,6,0.1,-1.6,0.1\n"
@@ -42,7 +41,7 @@ class Tune:
 
 
 @pytest.fixture
-def tune(cli, project, monkeypatch):  # noqa: F811
+def tune(cli, project, monkeypatch):
     """A study with two pending arms. Its figures are left out, as they are slow to draw."""
     monkeypatch.setattr(steps, "_draw", None)
     return Tune(cli, project.root).begin()
@@ -163,7 +162,7 @@ def test_reading_an_empty_project_creates_nothing(cli, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_simulated_study_logs_a_figure_a_round_and_finds_a_gain(cli, project):  # noqa: F811
+def test_a_simulated_study_logs_a_figure_a_round_and_finds_a_gain(cli, project):
     tune = Tune(cli, project.root).begin()
     truth = tune.json("simulate", "--rounds", "2")["true_lifts"]
     assert truth["scale"] > 1
@@ -178,7 +177,7 @@ def test_a_simulated_study_logs_a_figure_a_round_and_finds_a_gain(cli, project):
     assert tune("recommend", "--study", "simulated-1", "--train", "log.parquet").returncode == 1
 
 
-def test_a_recommendation_becomes_a_model_version(cli, trained_project, monkeypatch):  # noqa: F811
+def test_a_recommendation_becomes_a_model_version(cli, trained_project, monkeypatch):
     monkeypatch.setattr(steps, "_draw", None)
     tune = Tune(cli, trained_project.root).begin()
     (tune.folder / "darwo.toml").write_text('policy = "greedy"\nmax_purchase_loss = 9\n')

@@ -17,8 +17,6 @@ from darwo.registry.tracking import Run, Tracking
 from darwo.settings.schema import Settings
 from darwo.training.afa.steps import Steps
 from darwo.training.afa.study import Entry, asking, telling
-from tests.projects import project  # noqa: F401
-from tests.servers import mlflow_server  # noqa: F401
 
 PLAN = Plan(bounds={"quality": (0.2, 0.6)}, control={"quality": 0.55}, max_ctr_loss=1.0)
 LIFTS = {"scale": 2.0, "scale_se": 0.1, "ctr": -0.4, "ctr_se": 0.2}
@@ -48,7 +46,7 @@ class Interrupted:
 
 
 @pytest.fixture
-def studies(project):  # noqa: F811
+def studies(project):
     return Studies(Tracking(project))
 
 
@@ -121,7 +119,7 @@ def test_a_failed_write_is_an_error(studies):
         studies.extend(study, asking)
 
 
-def test_people_on_several_machines_share_a_tracking_server(mlflow_server, monkeypatch, tmp_path):  # noqa: F811
+def test_people_on_several_machines_share_a_tracking_server(mlflow_server, monkeypatch, tmp_path):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", mlflow_server.uri)
 
     def work(person):

@@ -193,12 +193,14 @@ def recommend(
     result = {"study": steps.study.name, **asdict(recommendation)}
     lines = list(describe_recommendation(recommendation))
     if log is not None:
+        from darwo.cli import train_output
         from darwo.training.afa.release import with_filter
         from darwo.training.train import train
 
         trained = train(with_filter(opened, steps.study, recommendation.thresholds), log, scheduler)
-        result["version"] = trained.version
-        lines.append(f"Version {trained.version} has this filter. Next: darwo promote")
+        result |= train_output.summary(trained)
+        lines += train_output.describe(trained)
+        lines += [] if trained.gate_failures else ["Next: darwo promote"]
     emit(as_json, result, *lines)
 
 

@@ -67,6 +67,7 @@ def result_columns(thresholds: Collection[str]) -> list[Column]:
     ]
     columns += [Column(name, "number", False, aliases, low=0) for name, aliases in COUNTS.items()]
     columns += [Column(name, "flag", False) for name in ("is_control", "clicked", "purchased")]
+    columns.append(Column("arm_share", "rate", False, ("planned_share",)))
     columns.append(Column("quality_sum", "number", False, ("sum_quality", "total_quality")))
     for metric, aliases in METRIC_ALIASES.items():
         score = ("quality_score",) if metric == "quality" else ()

@@ -75,7 +75,7 @@ def compare_arms(
         notes.append(FRACTIONS)
     checks = []
     if measured.counts is not None:
-        checks = check_sample_ratios(measured.counts, design.shares)
+        checks = check_sample_ratios(measured.counts, rows, design.shares)
     if not checks:
         notes.append("The split was not checked: give each arm's users or queries.")
     return Comparison(lifts.reindex(columns=COLUMNS), checks, notes + unexplained(checks))

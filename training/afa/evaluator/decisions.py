@@ -15,7 +15,7 @@ from darwo.training.afa.evaluator.export import Export
 FORMAT_KEY, FORMAT = b"darwo.decision_log", b"1"
 OUTCOMES = ("clicks", "purchases", "revenue", "total_revenue")
 LABELS = ("experiment", "arm", "unit_id", "impression_id", "marketplace", "item_id")
-NUMBERS = ("position", "quality", "price", "ad_rate")
+NUMBERS = ("position", "quality", "price", "ad_rate", "arm_share")
 LOGGED = pa.schema(dict.fromkeys(LABELS, pa.string()) | dict.fromkeys(NUMBERS, pa.float64()))
 
 # A retried request is in the log twice, so each slot is taken once. The candidates that were not
@@ -23,11 +23,19 @@ LOGGED = pa.schema(dict.fromkeys(LABELS, pa.string()) | dict.fromkeys(NUMBERS, p
 _SLOTS = """
     CREATE TABLE slots AS
     SELECT experiment, arm, unit_id, impression_id, position, min(marketplace) AS marketplace,
-        min(item_id) AS item_id, min(quality) AS quality, min(price * ad_rate) AS ad_fee
-    FROM log
-    WHERE arm IS NOT NULL AND starts_with(experiment, $prefix)
-        AND coalesce(experiment = $experiment, true)
-    GROUP BY ALL
+        min(item_id) AS item_id, min(quality) AS quality, min(price * ad_rate) AS ad_fee,
+        min(arm_share) AS arm_share
+    FROM log WHERE arm IS NOT NULL AND starts_with(experiment, $prefix) GROUP BY ALL
+"""
+# The stages of a ramp-up have different days and different plans, so they are not pooled.
+_STAGES = """
+    UPDATE slots
+    SET experiment = printf(
+        '%s at %.4g%%', experiment, 100 * if(arm = 'champion', 1 - arm_share, arm_share)
+    )
+    WHERE experiment IN (
+        SELECT experiment FROM slots GROUP BY experiment, arm HAVING count(DISTINCT arm_share) > 1
+    )
 """
 _AD_FEES = """
     SELECT coalesce(min(ad_fee), 0) AS ad_fee
@@ -39,7 +47,8 @@ _JOINED = """
     FROM (
         SELECT experiment, arm, unit_id, {key} AS id, min(marketplace) AS marketplace,
             count(DISTINCT impression_id) AS queries, count(position) AS ads_shown,
-            sum(CASE WHEN position > 0 THEN coalesce(quality, 'NaN') ELSE 0 END) AS quality_sum
+            sum(CASE WHEN position > 0 THEN coalesce(quality, 'NaN') ELSE 0 END) AS quality_sum,
+            min(arm_share) AS arm_share
         FROM slots GROUP BY ALL
     ) LEFT JOIN (SELECT {key} AS id, min(row) AS row, {sums} FROM outcomes GROUP BY id) USING (id)
 """
@@ -47,7 +56,8 @@ _SHARED = "SELECT row FROM joined WHERE row IS NOT NULL GROUP BY row HAVING coun
 _STRAYS = "FROM outcomes ANTI JOIN joined ON outcomes.{key} = joined.id"
 _USERS = """
     SELECT experiment, arm, unit_id, marketplace, sum(queries) AS queries,
-        sum(ads_shown) AS ads_shown, sum(quality_sum) AS quality_sum, {sums}, min(row) AS row
+        sum(ads_shown) AS ads_shown, sum(quality_sum) AS quality_sum, {sums},
+        min(arm_share) AS arm_share, min(row) AS row
     FROM joined WHERE experiment IN (SELECT experiment FROM joined WHERE row IS NOT NULL)
     GROUP BY ALL ORDER BY ALL
 """
@@ -76,11 +86,13 @@ def with_decisions(
     with duckdb.connect() as database:
         database.register("log", _opened(project, folder))
         try:
-            database.execute(_SLOTS, {"prefix": prefix, "experiment": experiment})
+            database.execute(_SLOTS, {"prefix": prefix})
         except duckdb.Error as error:
             raise InputError(
                 f"The decision log cannot be read: {cause_of(error)}. Check --decisions."
             ) from None
+        database.execute(_STAGES)
+        database.execute("DELETE FROM slots WHERE experiment != ?", [experiment])
         if "revenue" not in rows and {"impression_id", "item_id", "purchases"} <= set(rows):
             database.register("outcomes", rows)
             rows = rows.assign(revenue=rows["purchases"] * database.sql(_AD_FEES).df()["ad_fee"])

@@ -10,6 +10,7 @@ from darwo.errors import InputError
 
 GROUP = ["experiment", "marketplace"]
 """Arms are compared within these. An empty marketplace stands for all of them together."""
+ARM = ["experiment", "arm"]
 PAIR = [*GROUP, "arm", "control"]
 SERIES = [*PAIR, "metric"]
 CONFIDENCE, POWER = 0.95, 0.8

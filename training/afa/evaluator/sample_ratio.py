@@ -7,6 +7,7 @@ from msgspec import Struct
 from scipy.special import chdtrc
 
 from darwo.errors import InputError
+from darwo.training.afa.evaluator.lifts import ARM
 
 ALARM = 0.001
 CLUMPED = ("queries", "daily users")
@@ -35,15 +36,24 @@ class SampleRatio(Struct, frozen=True):
         return f"Sample ratio mismatch{where} ({chance}): of the {self.counted}, {shares}."
 
 
-def check_sample_ratios(counts: pd.Series, shares: Mapping[str, float]) -> list[SampleRatio]:
-    """Pearson's chi-squared test on counts that are indexed by experiment and arm."""
+def check_sample_ratios(
+    counts: pd.Series, rows: pd.DataFrame, shares: Mapping[str, float]
+) -> list[SampleRatio]:
+    """Pearson's chi-squared test on counts that are indexed by experiment and arm.
+
+    The plan is `shares`, else what the rows state, else an even split.
+    """
+    stated: dict[str, dict[str, float]] = {}
+    if "arm_share" in rows and "arm" in rows:
+        for (experiment, arm), share in rows.groupby(ARM)["arm_share"].last().dropna().items():
+            stated.setdefault(experiment, {})[arm] = float(share)
     experiments: dict[str, dict[str, float]] = {}
     for (experiment, arm), count in counts.items():
         experiments.setdefault(experiment, {})[arm] = float(count)
     if unknown := set(shares).difference(*experiments.values()):
         raise InputError(f"--share names {min(unknown)!r}, which is not an arm in the results.")
     return [
-        _check(experiment, arms, counts.name, _planned(list(arms), shares))
+        _check(experiment, arms, counts.name, shares or stated.get(experiment, {}))
         for experiment, arms in experiments.items()
         if len(arms) > 1 and sum(arms.values()) > 0
     ]
@@ -60,8 +70,9 @@ def unexplained(checks: list[SampleRatio]) -> list[str]:
 
 
 def _check(
-    experiment: str, counts: dict[str, float], counted: str, planned: dict[str, float]
+    experiment: str, counts: dict[str, float], counted: str, shares: Mapping[str, float]
 ) -> SampleRatio:
+    planned = _planned(list(counts), shares)
     total = sum(counts.values())
     excess = {arm: count / (total * planned[arm]) - 1 for arm, count in counts.items()}
     statistic = total * sum(planned[arm] * excess[arm] ** 2 for arm in counts)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from darwo.training.afa.evaluator.columns import METRIC_ALIASES, metric_named
+from darwo.training.afa.evaluator.lifts import ARM
 
 PREFIXES = ("", *(f"{metric}_" for metric in METRIC_ALIASES))
 PER_AD = ("ctr", "quality")
@@ -41,6 +42,6 @@ def arm_counts(rows: pd.DataFrame, columns: Collection[str]) -> pd.Series | None
     """Each arm's size. A metric per ad may count ads, whose number the arm itself changes."""
     overall = rows[rows["marketplace"] == ""].dropna(subset="count")
     per_ad = overall["metric"].isin(PER_AD)
-    counts = overall[per_ad == per_ad.all()].groupby(["experiment", "arm"], sort=False)["count"]
+    counts = overall[per_ad == per_ad.all()].groupby(ARM, sort=False)["count"]
     counted = size_column(columns).replace("count", "samples")
     return counts.max().rename(counted) if len(overall) else None

@@ -6,12 +6,10 @@ import pandas as pd
 from darwo.errors import InputError
 from darwo.training.afa.evaluator.arms import with_controls
 from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.lifts import GROUP
+from darwo.training.afa.evaluator.lifts import ARM, GROUP
 from darwo.training.afa.evaluator.measured import Design, Measured
 from darwo.training.afa.evaluator.periods import latest_if_cumulative
 from darwo.training.afa.evaluator.totals import lifts_from_totals, ratios, traffic_column
-
-ARM = ["experiment", "arm"]
 
 
 def measure_totals(export: Export, rows: pd.DataFrame, design: Design) -> Measured:

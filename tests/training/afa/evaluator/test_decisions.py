@@ -23,12 +23,13 @@ REQUESTS = [
 FIELDS = ("experiment", "arm", "unit_id", "impression_id", "marketplace")
 
 
-def write_log(path, version="1"):
+def write_log(path, version="1", share=0.1, requests=REQUESTS):
     rows = [
         dict(zip(FIELDS, request, strict=True))
         | {"item_id": item, "price": 10.0 * slot, "ad_rate": 0.1, "quality": 1 / slot}
+        | {"arm_share": share if request[1] == "challenger" else 1 - share}
         | {"position": slot if slot <= shown else None}
-        for *request, shown in REQUESTS
+        for *request, shown in requests
         for slot, item in enumerate("abc", 1)
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +66,18 @@ def test_impressions_count_once_and_those_without_outcomes_count_nothing(lift):
         "revenue": (3 / 3, (2 + 2 * 4) / 2),
     }
     assert answer["sample_ratio"][0]["counts"] == {"champion": 2, "challenger": 2}
+    assert answer["sample_ratio"][0]["planned"] == {"champion": 0.9, "challenger": 0.1}
     assert "1 rows of outcomes" in answer["notes"][0]
+
+
+def test_the_stages_of_a_ramp_up_are_kept_apart(lift, tmp_path):
+    later = [("v1/v2", arm, arm, f"later {arm}", "US", 1) for arm in ("champion", "challenger")]
+    write_log(tmp_path / "logged" / "b.parquet", share=0.25, requests=later)
+    checks = lift("impression_id,clicks\ni1,1\nlater champion,1\n")["sample_ratio"]
+    assert {check["experiment"]: check["planned"]["challenger"] for check in checks} == {
+        "v1/v2 at 10%": 0.1,
+        "v1/v2 at 25%": 0.25,
+    }
 
 
 def test_purchased_items_earn_their_logged_ad_fee(lift):
