@@ -5,13 +5,13 @@ import pytest
 
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Rule
-from tests.projects import plain_model, project, register  # noqa: F401
+from tests.projects import plain_model, register
 from tests.tables.logs import clean_log
 
 LOG = clean_log()
 
 
-def test_score_writes_each_impressions_decision_whatever_the_layout(cli, project, tmp_path):  # noqa: F811
+def test_score_writes_each_impressions_decision_whatever_the_layout(cli, project, tmp_path):
     def score(log, *options):
         return cli("score", tmp_path / log, "--out", out, "--project", project.root, *options)
 

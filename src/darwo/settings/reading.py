@@ -10,17 +10,19 @@ from darwo.settings.section import Section
 class ReadingSettings(Section):
     """How files are read. Needed only where a file does not say enough."""
 
-    percent_columns: list[str] = Field([], examples=[["ad_rate"]])
+    percent_columns: list[str] = Field(default=[], examples=[["ad_rate"]])
     """Rates that your files give in percent without the sign, so that 6 means 6%."""
-    date_order: Literal["day-first", "month-first"] | None = Field(None, examples=["day-first"])
+    date_order: Literal["day-first", "month-first"] | None = Field(
+        default=None, examples=["day-first"]
+    )
     """How to read 03/04/2026. Unset: as the other dates show."""
-    decimal_mark: Literal[".", ","] | None = Field(None, examples=[","])
+    decimal_mark: Literal[".", ","] | None = Field(default=None, examples=[","])
     """How to read 1,234 and 1.234. Unset: as the other numbers show."""
-    encoding: str | None = Field(None, examples=["cp1252"])
+    encoding: str | None = Field(default=None, examples=["cp1252"])
     """The encoding of text files. Unset: UTF-8, or what a byte order mark says."""
-    sheet: str | None = Field(None, examples=["Results"])
+    sheet: str | None = Field(default=None, examples=["Results"])
     """The sheet of a workbook. Unset: the one that has the columns."""
-    spill_folder: str | None = Field(None, examples=["/mnt/scratch"])
+    spill_folder: str | None = Field(default=None, examples=["/mnt/scratch"])
     """A folder or URL for working files, which all workers can reach. Unset: the system's."""
 
     @field_validator("encoding")

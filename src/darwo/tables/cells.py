@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow as pa
 from darwo.ranking.model import Ints
 from darwo.tables.findings import ORIGIN, Mask
 
-Cells = pa.Table
+Cells: TypeAlias = pa.Table
 """Some rows of one file: the wanted columns under darwo's names, and each row's origin."""
 
 HEADER_ROWS = 50

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from darwo.ranking.model import MAX_PRICE
@@ -152,6 +152,7 @@ class Wanted:
             findings.add_file(Problem(absent), file, column.name)
 
 
+@lru_cache(maxsize=4096)
 def _key(heading: str) -> str:
     """`Ad Rate` is ad_rate. `Ad Rate %` is not, as 0.5 there could mean either."""
     return re.sub(r"[^\w%]|_", "", heading.casefold())

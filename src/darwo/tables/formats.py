@@ -1,13 +1,10 @@
 """Any file as batches of cells. Its first bytes say what it is, whatever its name."""
 
-import csv
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from zipfile import BadZipFile
 
-import pyarrow as pa
-
+from darwo.frameworks import cause_of
 from darwo.tables.cells import Cells
 from darwo.tables.columns import Wanted
 from darwo.tables.delimited import encoding_of, read_delimited
@@ -49,12 +46,14 @@ def reading(file: File, findings: Findings) -> Iterator[None]:
     """A file that cannot be read is one more fault, and the other files are still checked."""
     try:
         yield
-    except (OSError, ValueError, KeyError, pa.ArrowException, BadZipFile, csv.Error) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Each format, codec and file system has errors of its own.
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             problem = _ENCODING
         elif isinstance(error, FileNotFoundError | PermissionError):
             problem = Problem("cannot be opened", "Check that it is there and may be read.")
         else:
-            reason = str(error).strip().partition("\n")[0][:160].rstrip(".")
-            problem = Problem(f"is cut off or damaged ({reason})", "Export it again.")
+            what = f"cannot be read, and may be cut off or damaged ({cause_of(error)})"
+            problem = Problem(what, "Export or copy it again.")
         findings.add_file(problem, file.index)

@@ -40,7 +40,8 @@ def score_frame(
     decider: Decider, frame: pd.DataFrame | pa.Table, settings: Settings
 ) -> pd.DataFrame:
     """What `darwo score` writes for the same log."""
-    return decider.decide_many(impressions_from_frame(frame, settings)).to_table().to_pandas()
+    decisions = decider.decide_many(impressions_from_frame(frame, settings))
+    return decisions.to_table().to_pandas(use_threads=False)
 
 
 def _cells(frame: Any, wanted: Wanted, findings: Findings) -> Cells:

@@ -6,6 +6,7 @@ each, so its context is read once an impression and its candidates are never cop
 """
 
 from collections.abc import Collection
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from darwo.tables.findings import ORIGIN, Findings, Mask, Problem
 from darwo.tables.kernels import repeats
 from darwo.tables.values import converted
 
-Runs = pa.Table
+Runs: TypeAlias = pa.Table
 
 MAX_CANDIDATES = 20_000
 NO_RUNS = pa.table({"impression_id": pa.array([], pa.string())})

@@ -116,7 +116,8 @@ class Log:
 
     def _split(self, files: list[File], wanted: Wanted) -> tuple[list[pieces.Piece], set[str]]:
         tasks = (partial(pieces.split, file, wanted, self.folder, PIECE_ROWS) for file in files)
-        all_pieces, columns_of = [], {}
+        all_pieces = []
+        columns_of: dict[int, set[str]] = {}
         with progress.step("Opening the log", len(files)) as advance:
             for index, (findings, found, columns) in enumerate(self._pool.run(tasks)):
                 self.findings.update(findings)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,7 @@ def read_parquet(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cel
     selection = _select(file, wanted, findings)
     first = 0
     with file.location.open() as raw:
-        parquet = pq.ParquetFile(raw, metadata=_footer(file), pre_buffer=False, buffer_size=1 << 20)
+        parquet = _open(file, raw, pre_buffer=False, buffer_size=1 << 20)
         for batch in parquet.iter_batches(1 << 18, columns=_stored(file, selection)):
             yield _cells(file, selection, batch, first)
             first += len(batch)
@@ -50,9 +51,9 @@ class RowGroups:
         context = {headings[positions[c.name]] for c in CONTEXT_COLUMNS if c.name in positions}
         coded = [column.path for column in _footer(self.file).schema if column.path in context]
         with self.file.location.open() as raw:
-            table = pq.ParquetFile(
-                raw, metadata=_footer(self.file), read_dictionary=coded
-            ).read_row_groups(self.groups, _stored(self.file, selection), use_threads=False)
+            parquet = _open(self.file, raw, read_dictionary=coded)
+            stored = _stored(self.file, selection)
+            table = parquet.read_row_groups(self.groups, stored, use_threads=False)
         return _cells(self.file, selection, table, self.first_row)
 
 
@@ -76,6 +77,10 @@ def _footer(file: File) -> pq.FileMetaData:
     """Kept, as every piece of a file needs it and it grows with the file."""
     with file.location.open() as raw:
         return pq.read_metadata(raw)
+
+
+def _open(file: File, raw: Any, **options: Any) -> pq.ParquetFile:
+    return pq.ParquetFile(raw, metadata=_footer(file), page_checksum_verification=True, **options)
 
 
 def _headings(file: File) -> list[str]:

@@ -126,10 +126,11 @@ def visit(
     With `strays` None, every impression is taken for one.
     """
     findings = Findings()
-    runs = NO_RUNS
+    cells = None
     with reading(piece.file, findings):
         cells = piece.load([column.name for column in LOG_COLUMNS])
-        runs = runs_of(cells, plan.optional, plan.reading, findings)
+    runs = NO_RUNS if cells is None else runs_of(cells, plan.optional, plan.reading, findings)
+    del cells
     if len(runs):
         runs = within_limit(runs, findings)
     ids = hashes(whole(runs[IMPRESSION_ID.name]))
@@ -151,9 +152,9 @@ def gather(spills: Sequence[Location], bucket: int, function: Function | None) -
 
 
 def distinct(values: Hashes) -> Hashes:
-    """As np.unique, which takes ten times as long as this."""
+    """As np.unique, which hashes, and is slower than sorting."""
     values = np.sort(values)
-    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
 
 
 def among(values: Hashes, others: Hashes) -> Mask:

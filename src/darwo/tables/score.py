@@ -65,7 +65,7 @@ def _sorted_by_id(tables: Iterator[pa.Table], folder: Path) -> Iterator[pa.Table
     with pa.ipc.new_file(str(folder / "decisions"), first.schema) as spool:
         for table in chain([first], tables):
             spool.write_table(table)
-    limits = {"memory_limit": "1GB", "threads": 2, "temp_directory": str(folder / "sort")}
+    limits = {"memory_limit": "1GB", "threads": "2", "temp_directory": str(folder / "sort")}
     try:
         with duckdb.connect(config={**limits}) as database:
             database.execute("SET enable_progress_bar = false")

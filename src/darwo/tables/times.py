@@ -1,12 +1,12 @@
 """Timestamps, as microseconds since 1970. One without a zone is taken as UTC."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from dateutil import parser, tz
+from dateutil import parser
 
 from darwo.ranking.model import Floats
 from darwo.tables.findings import Problem
@@ -61,7 +61,7 @@ def times(cells: pa.Array, order: str | None) -> tuple[Floats, Problems]:
 def _from_count(counts: Floats) -> Floats:
     """Each unit's counts since 1973 lie in a range of their own, and so does 20260304."""
     ranges = [counts < 1e11, counts < 1e14, counts < 1e17]
-    values = np.round(counts * np.select(ranges, [1e6, 1e3, 1], 1e-3))
+    values: Floats = np.round(counts * np.select(ranges, [1e6, 1e3, 1], 1e-3))
     dates = np.flatnonzero((counts >= 1970_01_01) & (counts <= 2199_12_31))
     distinct, codes = np.unique(counts[dates], return_inverse=True)
     values[dates] = np.array([_parse(f"{date:.0f}", None) for date in distinct])[codes]
@@ -96,4 +96,4 @@ def _parse(text: str, order: str | None) -> float:
 def _zone(name: str | None, offset: int | None) -> tzinfo:
     if name and offset is None:
         raise ValueError("a name such as CST stands for several zones")
-    return tz.tzoffset(None, offset or 0)
+    return timezone(timedelta(seconds=offset or 0))

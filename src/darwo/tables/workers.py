@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 _MOST_THREADS = 4  # Each holds a piece, so this bounds the memory on a machine of any size.
 _CONNECT_SECONDS = 10
-_WORKER_SECONDS = 60
+_WORKER_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,6 @@ def cluster(address: str) -> Iterator[Workers]:
             ) from None
 
     with client:
-        await_worker()
-        ahead = 4 * sum(client.nthreads().values())
+        # An adaptive cluster may have no workers until it sees tasks.
+        ahead = max(4 * sum(client.nthreads().values()), 32)
         yield Workers(partial(client.submit, pure=False), ahead, result)
