@@ -6,15 +6,20 @@ from darwo.registry.models import Registry
 from tests.projects import register
 
 
-def test_an_empty_project_loads_no_framework_and_gets_no_state(tmp_path):
-    command = [sys.executable, "-X", "importtime", "-m", "darwo", "status", "--json"]
-    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    status = json.loads(ended.stdout)
+def test_an_empty_project_gets_no_state(cli, tmp_path):
+    status = json.loads(cli("status", "--project", tmp_path, "--json").stdout)
     assert (status["champion"], status["challenger"]) == (None, None)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_embedded_registry_is_read_without_any_framework(project):
+    register(project)
+    command = [sys.executable, "-X", "importtime", "-m", "darwo", "status", "--json"]
+    ended = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True)
+    assert json.loads(ended.stdout)["challenger"] == "1"
     imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"mlflow", "feast", "bentoml", "numba"}
-    assert not list(tmp_path.iterdir())
 
 
 def test_it_shows_the_aliases_and_what_they_earned(cli, project):

@@ -40,6 +40,20 @@ def test_versions_and_aliases_resolve(project):
             registry.resolve(unknown)
 
 
+def test_the_embedded_database_reads_as_mlflow_reads_it(project, tmp_path, monkeypatch):
+    for _ in range(4):
+        Registry(project).crown(register(project))
+    register(Project(project.root, Settings(model_name="Darwo")))
+    direct = Registry(project)
+    direct.tracking.client.delete_model_version("darwo", "3")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", direct.tracking.uri)
+    by_mlflow = Registry(Project.open(tmp_path))
+
+    assert direct.aliases() == by_mlflow.aliases() == {"champion": "4", "challenger": "4"}
+    assert direct.earlier_champions() == by_mlflow.earlier_champions() == ["2", "1"]
+    assert (direct.summary("1"), direct.load("1")) == (by_mlflow.summary("1"), by_mlflow.load("1"))
+
+
 def test_the_holdout_comes_back_as_an_even_sample_outside_the_model(project, monkeypatch, tmp_path):
     whole = simulated()
     monkeypatch.setattr(holdout, "MAX_CANDIDATES", int(whole.offsets[-1] * 0.4))
@@ -84,13 +98,14 @@ def test_a_moved_or_copied_project_stands_alone(carry, project, tmp_path, monkey
     promote(project, register(project))
     elsewhere = Project.open(carry(project.root, tmp_path / "50% off é [1]"))
     original = files(project.root)
+    assert Registry(elsewhere).resolve("champion") == "1"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Registry(elsewhere).tracking.uri)
+    assert mlflow.pyfunc.load_model("models:/darwo@champion").metadata.signature
+
     promote(elsewhere, register(elsewhere))
     rollback(elsewhere)
     assert files(project.root) == original
-
     shutil.rmtree(project.root, ignore_errors=True)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", Registry(elsewhere).tracking.uri)
-    assert mlflow.pyfunc.load_model("models:/darwo@champion").metadata.signature
     assert len(Registry(elsewhere).holdout("1")) == len(simulated())
 
 

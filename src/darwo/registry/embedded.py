@@ -1,14 +1,18 @@
-"""The project's own MLflow: a SQLite file and a folder of artifacts."""
+"""The project's own MLflow: a SQLite file and a folder of artifacts.
+
+Only MLflow writes models and runs. Versions are also read here, as importing MLflow takes longer
+than scoring most logs.
+"""
 
 import os
 import re
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
-
-from filelock import FileLock
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 # MLflow records these as absolute paths.
 _LOCATIONS = (
@@ -18,6 +22,18 @@ _LOCATIONS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+
+
+class ModelRecord(NamedTuple):
+    aliases: dict[str, str]
+    tags: dict[str, str]
+
+
+class VersionRecord(NamedTuple):
+    created_ms: int
+    run_id: str | None
+    source: str
+    tags: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,8 @@ class Embedded:
         if not self.database.exists():
             self._create()
         recorded = self._recorded_artifacts()
-        if recorded != self.artifacts and os.access(self.state, os.W_OK):
+        writable = os.access(self.state, os.W_OK) and os.access(self.database, os.W_OK)
+        if recorded != self.artifacts and writable:
             self._relocate(recorded)
 
     def located(self, artifact_uri: str) -> str:
@@ -51,7 +68,38 @@ class Embedded:
             return self.artifacts + artifact_uri.removeprefix(recorded)
         return artifact_uri
 
+    def folder(self, artifact_uri: str) -> Path | None:
+        """The artifact's path, if it is one of the project's own."""
+        outside, _, inside = self.located(artifact_uri).partition(self.artifacts + "/")
+        return None if outside else self.state / "artifacts" / unquote(inside)
+
+    def model(self, name: str) -> ModelRecord | None:
+        with self._transaction() as connection:
+            found, aliases, tags = (
+                connection.execute(f"SELECT {query} WHERE name = ?", [name]).fetchall()
+                for query in (
+                    "name FROM registered_models",
+                    "alias, CAST(version AS TEXT) FROM registered_model_aliases",
+                    "key, value FROM registered_model_tags",
+                )
+            )
+        return ModelRecord(dict(aliases), dict(tags)) if found else None
+
+    def version(self, name: str, version: str) -> VersionRecord | None:
+        with self._transaction() as connection:
+            found, tags = (
+                connection.execute(f"SELECT {query} name = ? AND version = ?", [name, version])
+                for query in (
+                    "creation_time, run_id, source FROM model_versions"
+                    " WHERE current_stage != 'Deleted_Internal' AND",
+                    "key, value FROM model_version_tags WHERE",
+                )
+            )
+            row = found.fetchone()
+            return VersionRecord._make((*row, dict(tags.fetchall()))) if row else None
+
     def _create(self) -> None:
+        from filelock import FileLock
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         # MLflow's migrations are not one transaction, so the file gets its name only when whole.
@@ -64,18 +112,25 @@ class Embedded:
                 draft.replace(self.database)
 
     def _recorded_artifacts(self) -> str:
-        with closing(sqlite3.connect(self.database, timeout=20)) as connection:
+        with self._transaction() as connection:
             query = "SELECT artifact_location FROM experiments WHERE experiment_id = 0"
             return str(connection.execute(query).fetchone()[0]).removesuffix("/0")
 
     def _relocate(self, recorded: str) -> None:
-        with closing(sqlite3.connect(self.database, timeout=20)) as connection, connection:
+        with self._transaction("IMMEDIATE") as connection:
             for table, column in _LOCATIONS:
                 connection.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1)"
                     f" WHERE substr({column}, 1, length(:old)) = :old",
                     {"old": recorded + "/", "new": self.artifacts + "/"},
                 )
+
+    @contextmanager
+    def _transaction(self, kind: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
+        uri = f"{self.database.as_uri()}?mode=rw"  # Creates nothing, and reads a read-only file.
+        with closing(sqlite3.connect(uri, timeout=20, uri=True)) as connection, connection:
+            connection.execute(f"BEGIN {kind}")
+            yield connection
 
 
 def _sqlite_uri(path: Path) -> str:

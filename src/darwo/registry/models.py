@@ -14,12 +14,11 @@ from darwo.errors import InputError
 from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry import stored
+from darwo.registry.embedded import ModelRecord, VersionRecord
 from darwo.registry.stored import BrokenModelError
 from darwo.registry.tracking import OWNER_TAG, Run, Tracking
 
 if TYPE_CHECKING:
-    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
-
     from darwo.ranking.impressions import Impressions
 
 CHAMPION = "champion"
@@ -43,7 +42,7 @@ class Registry:
     def aliases(self) -> dict[str, str]:
         """The version of each alias, from one request."""
         registered = self._registered()
-        return {a: str(v) for a, v in registered.aliases.items()} if registered else {}
+        return registered.aliases if registered else {}
 
     def resolve(self, alias_or_version: str | int) -> str:
         wanted = str(alias_or_version).strip().removeprefix("@")
@@ -62,6 +61,10 @@ class Registry:
 
     def load(self, version: str) -> Model:
         """Raises BrokenModelError if the version is at fault, and StoreError if MLflow is."""
+        with self.tracking.guarded():
+            embedded = self.tracking.embedded_registry()
+            if embedded and (own := embedded.folder(self._version(version).source)):
+                return _read(version, own)
         with TemporaryDirectory() as folder:
             return self.download(version, Path(folder))
 
@@ -71,10 +74,7 @@ class Registry:
         with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
             location = self.tracking.client.get_model_version_download_uri(self.name, version)
             self.tracking.artifacts_at(location).download_artifacts("", str(folder))
-        try:
-            return stored.read_model(folder)
-        except BrokenModelError as error:
-            raise BrokenModelError(f"Version {version} does not load. {error}") from None
+        return _read(version, folder)
 
     def holdout(self, version: str) -> "Impressions":
         """A bounded sample of the impressions that judged the version, unfiltered."""
@@ -97,7 +97,7 @@ class Registry:
     def summary(self, version: str) -> dict[str, Any]:
         """What the registry itself records, which needs none of the version's files."""
         found = self._version(version)
-        created = datetime.fromtimestamp(found.creation_timestamp // 1000, UTC)
+        created = datetime.fromtimestamp(found.created_ms // 1000, UTC)
         return {
             "policy": found.tags.get("policy", ""),
             "created": created.isoformat(),
@@ -133,7 +133,7 @@ class Registry:
         if not registered:
             return []
         earlier: list[str] = json.loads(registered.tags.get(_EARLIER_TAG, "[]"))
-        champion = str(registered.aliases.get(CHAMPION))
+        champion = registered.aliases.get(CHAMPION)
         # The list and the alias are two writes. A crash between them leaves the champion listed.
         while earlier and (earlier[0] == champion or not self._find(earlier[0])):
             del earlier[0]
@@ -168,25 +168,31 @@ class Registry:
                 )
             self._registered()  # Whoever got there first may not be darwo.
 
-    def _registered(self) -> "RegisteredModel | None":
-        registered = None
-        if self.tracking.exists:
-            with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
-                registered = self.tracking.client.get_registered_model(self.name)
-        if registered and OWNER_TAG not in registered.tags:
+    def _registered(self) -> ModelRecord | None:
+        found = None
+        with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
+            if embedded := self.tracking.embedded_registry():
+                found = embedded.model(self.name)
+            elif self.tracking.exists:
+                model = self.tracking.client.get_registered_model(self.name)
+                found = ModelRecord({a: str(v) for a, v in model.aliases.items()}, model.tags)
+        if found and OWNER_TAG not in found.tags:
             raise InputError(
                 f"MLflow already has a model {self.name!r} that darwo did not create, and darwo "
                 "will not touch it. Set another model_name in darwo.toml."
             )
-        return registered
+        return found
 
-    def _find(self, version: str) -> "ModelVersion | None":
-        if self.tracking.exists:
-            with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
-                return self.tracking.client.get_model_version(self.name, version)
+    def _find(self, version: str) -> VersionRecord | None:
+        with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
+            if embedded := self.tracking.embedded_registry():
+                return embedded.version(self.name, version)
+            if self.tracking.exists:
+                one = self.tracking.client.get_model_version(self.name, version)
+                return VersionRecord(one.creation_timestamp, one.run_id, one.source or "", one.tags)
         return None
 
-    def _version(self, version: str) -> "ModelVersion":
+    def _version(self, version: str) -> VersionRecord:
         if found := self._find(version):
             return found
         raise InputError(f"The model {self.name!r} has no version {version}. See `darwo status`.")
@@ -194,10 +200,15 @@ class Registry:
 
 @contextmanager
 def _allowing(error_code: str) -> Iterator[None]:
-    from mlflow.exceptions import MlflowException
-
     try:
         yield
-    except MlflowException as error:
-        if error.error_code != error_code:
+    except Exception as error:
+        if getattr(error, "error_code", None) != error_code:
             raise
+
+
+def _read(version: str, folder: Path) -> Model:
+    try:
+        return stored.read_model(folder)
+    except BrokenModelError as error:
+        raise BrokenModelError(f"Version {version} does not load. {error}") from None

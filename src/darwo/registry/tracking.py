@@ -48,6 +48,13 @@ class Tracking:
         embedded = self._embedded
         return {self.uri, self.registry_uri} != {embedded.uri} or embedded.database.exists()
 
+    def embedded_registry(self) -> Embedded | None:
+        """The project's own database, if it exists and is the registry. Call inside `guarded()`."""
+        if self.registry_uri != self._embedded.uri or not self._embedded.database.exists():
+            return None
+        self._embedded.open()
+        return self._embedded
+
     @cached_property
     def client(self) -> "MlflowClient":
         """Make its calls inside `guarded()`."""
