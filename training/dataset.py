@@ -4,6 +4,7 @@ The first pass keeps a few numbers for each impression. The second fetches a bou
 each part, picked by a hash of the id, so the result does not depend on how the files are laid out.
 """
 
+import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from darwo.errors import InputError
 from darwo.feature_repo.history import SECOND, Observed
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Ints
+from darwo.ranking.model import ALL_MARKETPLACES, Ints
 from darwo.settings.schema import Settings
 from darwo.tables.kernels import hashes
 from darwo.tables.log import open_log
@@ -52,14 +54,28 @@ def load_dataset(
         fit, holdout = _sample(index[:split]), _sample(index[split:])
         wanted = np.concatenate([part["hash"].to_numpy() for part in (fit, holdout)])
         fetched = list(log.map(partial(_fetch, wanted), "Sampling the log"))
+    earlier = _gather(fetched, fit)
+    _check_marketplaces(settings, set(earlier.marketplace.unique().to_pylist()))
     return Dataset(
-        fit=_gather(fetched, fit),
+        fit=earlier,
         holdout=_gather(fetched, holdout),
         observed=observed,
         fingerprint=f"{index['digest'].to_numpy().sum():016x}",
         impressions=count,
         candidates=int(index["size"].to_numpy().sum()),
     )
+
+
+def _check_marketplaces(settings: Settings, logged: set[str]) -> None:
+    """A rate or a threshold under a misspelt name would be left out without a word."""
+    named = {*settings.currency_rates, *settings.quality_thresholds} - {ALL_MARKETPLACES}
+    spellings = {name.casefold().strip(): name for name in logged}
+    for name in sorted(named - logged):
+        if meant := spellings.get(name.casefold().strip()):
+            raise InputError(
+                f"The settings name marketplace {name!r}. The log spells it {meant!r}."
+            )
+        logging.getLogger("darwo").warning("The log has no marketplace %r to fit to.", name)
 
 
 def _survey(

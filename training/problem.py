@@ -34,8 +34,8 @@ class Problem:
     def __init__(self, impressions: Impressions, settings: Settings) -> None:
         if settings.quality_thresholds and impressions.quality is None:
             raise InputError(
-                "Quality thresholds are set, but the log has no quality column. "
-                "Add it, or name it under [columns] in darwo.toml."
+                "The settings or the champion have a quality filter, but the log has no quality "
+                "column. Add it, name it under [columns], or set quality_thresholds = {}."
             )
         self.settings, self.placement = settings, placement_of(settings)
         self.goal = Goal(settings.max_purchase_loss, settings.max_revenue_loss)

@@ -1,5 +1,6 @@
 """One training: from a log to a registered challenger, tracked as an MLflow run."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,8 +11,11 @@ from darwo import frameworks, progress
 from darwo.feature_repo.config import read_config
 from darwo.project import Project
 from darwo.ranking.model import Model
-from darwo.registry.models import Registry
+from darwo.registry.models import CHAMPION, Registry
+from darwo.registry.stored import BrokenModelError
 from darwo.registry.tracking import Run
+from darwo.settings.file import overridden
+from darwo.settings.schema import Settings
 from darwo.tables.sources import shown
 from darwo.training.blind import BlindEvaluation, BlindFit, fit_blind
 from darwo.training.dataset import Dataset, load_dataset
@@ -38,11 +42,11 @@ class Trained:
 
 def train(project: Project, source: str, scheduler: str | None = None) -> Trained:
     """Nothing is stored until the model is fitted, and the challenger moves last."""
-    settings, registry = project.settings, Registry(project)
+    registry = Registry(project)
     # Wrong settings and unreachable stores fail before the long work.
-    check_name(settings.policy)
+    check_name(project.settings.policy)
     read_config(project)
-    registry.aliases()
+    settings = with_champions_filter(registry, project.settings)
 
     dataset = load_dataset(source, settings, scheduler, observe=True)
     problem = Problem(dataset.fit, settings)
@@ -73,6 +77,16 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
     return Trained(
         version, run.id, model, dataset.impressions, evaluation, without_candidates, failures
     )
+
+
+def with_champions_filter(registry: Registry, settings: Settings) -> Settings:
+    """A retrained model keeps the quality filter that a study gave the champion, unless set."""
+    champion = registry.aliases().get(CHAMPION)
+    if champion and "quality_thresholds" not in settings.model_fields_set:
+        with suppress(BrokenModelError):
+            thresholds = registry.load(champion).quality_thresholds
+            return overridden(settings, quality_thresholds=thresholds)
+    return settings
 
 
 def _fit_and_publish_features(project: Project, dataset: Dataset, problem: Problem) -> BlindFit:

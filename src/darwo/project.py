@@ -17,12 +17,18 @@ class Project:
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] | None = None) -> Self:
-        """The project in `folder`, else in DARWO_PROJECT, else here. Creates nothing."""
-        root = Path(folder or os.environ.get("DARWO_PROJECT") or ".").expanduser().resolve()
-        if root.is_file():
-            raise InputError(f"The project {root} is a file. Name a folder.")
+        """Creates nothing."""
+        root = project_root(folder)
         return cls(root, read_settings(root))
 
     @property
     def state(self) -> Path:
         return self.root / ".darwo"
+
+
+def project_root(folder: str | os.PathLike[str] | None) -> Path:
+    """`folder`, else DARWO_PROJECT, else the current folder."""
+    root = Path(folder or os.environ.get("DARWO_PROJECT") or ".").expanduser().resolve()
+    if root.is_file():
+        raise InputError(f"The project {root} is a file. Name a folder.")
+    return root

@@ -41,6 +41,9 @@ def describe(trained: Trained) -> Iterator[RenderableType]:
         table.add_row(label, *map(_shown, found))
     yield table
     yield f"\n{held_out.breach_rate:.1%} of slates are over the KL budget of {model.rule.kl_budget:g}."
+    if model.quality_thresholds:
+        thresholds = ", ".join(f"{name} = {at:g}" for name, at in model.quality_thresholds.items())
+        yield f"Both sides drop the candidates under the quality filter: {thresholds}."
     if model.rule.regressor:
         yield f"The search replaces the regressor's proposal on {held_out.fallback_rate:.0%}."
     yield "These are expectations under the log's ptr. Only an A/B test shows the real lift."

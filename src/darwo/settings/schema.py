@@ -57,7 +57,8 @@ class Settings(Section):
     currency_rates: dict[str, PositiveFloat] = Field({}, examples=[{"UK": 1.27, "JP": 0.0067}])
     """What one unit of a marketplace's currency is worth. Marketplaces not listed count 1."""
     quality_thresholds: dict[str, float] = Field({}, examples=[{"quality": 0.4, "UK": 0.5}])
-    """Candidates whose quality is lower are dropped. `quality` covers marketplaces not listed."""
+    """Candidates of lower quality are dropped. `quality` covers marketplaces not listed.
+    Unset: the champion's."""
 
     reading: ReadingSettings = ReadingSettings()
     features: FeatureSettings = FeatureSettings()

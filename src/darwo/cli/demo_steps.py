@@ -1,0 +1,108 @@
+"""The steps of the demo, each the same function that its command runs."""
+
+import json
+import os
+import shlex
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import httpx
+import pyarrow as pa
+from rich.console import RenderableType
+from rich.rule import Rule
+
+from darwo import progress
+from darwo.cli import train_output
+from darwo.cli.shared import emit
+from darwo.cli.tune_output import describe_simulation
+from darwo.project import Project, project_root
+from darwo.serving.launch import launch, stoppable
+from darwo.settings.file import FILE_NAME
+from darwo.tables.write import write_table
+from darwo.training.afa.simulation import simulate_study
+from darwo.training.promotion import promote
+from darwo.training.simulate import simulate
+from darwo.training.train import train
+
+IMPRESSIONS = 6000
+PORT = 3000
+
+
+def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
+    project = _new_project(project_root(parent))
+    log = project.root / "log.parquet"
+    with progress.step(f"Simulating {IMPRESSIONS:,} impressions"):
+        write_table(log, simulate(IMPRESSIONS))
+    trained = train(project, str(log))
+    promote(project)
+    study = simulate_study(project, figures=False)
+
+    with stoppable(), ExitStack() as running:
+        with progress.step("Starting the service"):
+            url = running.enter_context(launch(project, port=PORT if serve else 0))
+        request = _fresh_request()
+        decision = _post(f"{url}/rerank", request)
+        result = {
+            "project": str(project.root),
+            **train_output.summary(trained),
+            "study": study.summary(),
+            "decision": decision,
+        }
+        emit(
+            as_json,
+            result | ({"url": url} if serve else {}),
+            Rule(f"Train and promote, on {IMPRESSIONS:,} simulated impressions"),
+            *train_output.describe(trained),
+            f"Version {trained.version} is now the champion.\n",
+            Rule("Tune an ad quality filter, on simulated A/B rounds"),
+            *describe_simulation(study),
+            "",
+            Rule("Serve"),
+            *_describe_call(url, request, decision),
+            f"\nStill serving at {url}. Ctrl-C stops." if serve else _next_steps(project),
+        )
+        if serve:
+            signal.pause()
+
+
+def _new_project(parent: Path) -> Project:
+    """Always a new folder, since an earlier demo's may have been put to real use."""
+    names = (f"darwo-demo-{number}".removesuffix("-1") for number in count(1))
+    folder = next(parent / name for name in names if not (parent / name).exists())
+    folder.mkdir(parents=True)
+    (folder / FILE_NAME).write_text("embedded = true\n")
+    return Project.open(folder)
+
+
+def _fresh_request() -> dict[str, Any]:
+    columns = pa.concat_tables(simulate(1, seed=1)).to_pydict()
+    context = {name: columns[name][0] for name in ("marketplace", "category", "seed_item_id")}
+    candidates = {name: columns[name] for name in ("item_id", "price", "ptr", "ad_rate")}
+    return context | {"candidates": candidates}
+
+
+def _post(url: str, request: dict[str, Any]) -> dict[str, Any]:
+    token = os.environ.get("DARWO_TOKEN")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    answer = httpx.post(url, json=request, headers=headers, trust_env=False, timeout=30)
+    return dict(answer.raise_for_status().json())
+
+
+def _describe_call(
+    url: str, request: dict[str, Any], decision: dict[str, Any]
+) -> Iterator[RenderableType]:
+    size = len(request["candidates"]["item_id"])
+    yield f"POST {url}/rerank with {size} candidates in {request['category']} answered:"
+    yield from (f"  {name}: {json.dumps(value)}" for name, value in decision.items())
+
+
+def _next_steps(project: Project) -> str:
+    return (
+        f"\nNext: cd {shlex.quote(str(project.root))}\n"
+        "  darwo compare log.parquet    # every policy side by side, in report.html\n"
+        "  darwo serve                  # the service, with its API page"
+    )
