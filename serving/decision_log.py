@@ -36,6 +36,7 @@ class DecisionLog:
             "unit_id": _texts([text(one.context.unit_id) or None for one in served]),
             "experiment": _texts([one.arm.experiment for one in served]),
             "arm": _texts([one.arm.name for one in served]),
+            "arm_share": pa.array([one.arm.share for one in served], pa.float64()),
             "model_version": _texts([one.arm.version for one in served]),
             "source": _texts([one.decision.source for one in served]),
             "weight": pa.array([one.decision.weight for one in served], pa.float64()),

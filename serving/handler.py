@@ -53,7 +53,7 @@ class Handler:
         self._resources.close()
 
     async def rerank(self, request: RerankRequest) -> Decision:
-        served = _decide(self._split, request)
+        served = decide(self._split, request)
         self._record("/rerank", served)
         return served.decision
 
@@ -64,7 +64,7 @@ class Handler:
         turn_ends = time.monotonic() + BATCH_TURN_SECONDS
         for place, impression in enumerate(request.impressions):
             try:
-                served.append(_decide(split, impression))
+                served.append(decide(split, impression))
             except InputError as error:
                 raise type(error)(f"impressions[{place}]: {error}") from None
             if time.monotonic() > turn_ends:
@@ -126,7 +126,7 @@ class Handler:
             metrics.SERVING.labels(arm.version, arm.name or "").set(serving)
 
 
-def _decide(split: Split, request: RerankRequest) -> Served:
+def decide(split: Split, request: RerankRequest) -> Served:
     arm = split.arm_of(text(request.unit_id))
     columns = candidates.from_request(request.candidates)
     decision = arm.decider.decide(*columns, text(request.marketplace), text(request.category))

@@ -10,10 +10,10 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from prometheus_client.multiprocess import mark_process_dead
 
@@ -26,6 +26,8 @@ from darwo.serving.follower import following
 
 CHECK_SECONDS = 0.2
 STOP_SECONDS = 30
+# Metrics are mapped files, and on a full disk a write to one would kill the worker.
+_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ def launch(project: Project, host: str = "127.0.0.1", port: int = 0) -> Iterator
     read_config(project)  # A store that is down only degrades /weight. A wrong file stops here.
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="darwo-")))
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="darwo-", dir=_MEMORY)))
         deployment.write_settings(folder, project)
         stack.enter_context(following(project, folder / deployment.LINEUP))
         pool = _Pool(project, listener, folder)
@@ -83,6 +85,7 @@ class _Worker:
                 | {
                     deployment.FOLDER_VARIABLE: str(folder),
                     "PROMETHEUS_MULTIPROC_DIR": str(folder),
+                    "PROMETHEUS_MULTIPROCESS_DIR": str(folder),  # Or Feast makes another.
                     "BENTOML_HOME": str(folder / "bentoml"),
                 },
                 pass_fds=shared,

@@ -18,6 +18,7 @@ class Arm:
     def __init__(self, entry: Entry, experiment: str | None = None) -> None:
         self.name = entry.arm
         self.experiment = experiment
+        self.share = entry.share if experiment else None
         self.version = entry.version
         self.model = entry.model
         self.decider = Decider(entry.model, entry.version)

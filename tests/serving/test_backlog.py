@@ -1,0 +1,75 @@
+"""The decision log, and what happens to rows that cannot be written."""
+
+import threading
+
+import pyarrow.dataset as ds
+import pytest
+
+from darwo.ranking.model import Rule
+from darwo.serving import backlog, metrics
+from darwo.serving.backlog import Backlog
+from darwo.serving.decision_log import DecisionLog
+from darwo.serving.handler import decide
+from darwo.serving.lineup import Entry, Lineup
+from darwo.serving.request import Parser, RerankRequest
+from darwo.serving.split import Split
+from darwo.settings.schema import Settings
+from darwo.tables.log import read_log
+from tests.projects import plain_model
+from tests.serving.harness import PATIENCE, changed, eventually, impression
+
+
+@pytest.fixture(scope="module")
+def serve():
+    model = plain_model(Rule(0.1), quality_thresholds={"quality": 0.5})
+    split = Split(Lineup(Entry("1", model), "test", (Entry("2", model, "new", 1.0),)))
+    return lambda body: decide(split, Parser(RerankRequest).from_fields(body))
+
+
+def test_the_log_holds_every_candidate_and_reads_as_an_impression_log(serve, tmp_path):
+    filtered = changed(impression(1, 3, unit_id=7, impression_id="x"), quality=[0.1, None, 0.9])
+    served = [serve(body) for body in (filtered, impression(2, 10), impression(3, 0))]
+    log = Backlog(DecisionLog(tmp_path), PATIENCE)
+    for one in served:
+        log.add(one)
+    log.close()
+
+    rows = ds.dataset(tmp_path).to_table().to_pylist()
+    for one, logged in ((served[0], rows[:3]), (served[1], rows[3:])):
+        shown = sorted((row["position"], row["item_id"]) for row in logged if row["position"])
+        assert shown == list(enumerate(one.decision.slate, 1))
+        assert [row["price"] for row in logged] == one.candidates.price.tolist()
+    assert [row["quality"] for row in rows[:4]] == [0.1, None, 0.9, None]
+    labels = ("unit_id", "experiment", "arm", "model_version", "category")
+    assert [rows[0][name] for name in labels] == ["7", "test", "new", "2", None]
+    assert [rows[3][name] for name in labels] == [None, None, None, "1", None]
+    assert rows[0]["impression_id"] == "x"
+    assert sorted(read_log(str(tmp_path), Settings()).sizes) == [3, 10]
+
+
+class Stuck:
+    name = "stuck"
+
+    def __init__(self):
+        self.reached, self.released = threading.Event(), threading.Event()
+
+    def pack(self, served):
+        return served
+
+    def write(self, pieces):
+        self.reached.set()
+        self.released.wait(PATIENCE)
+
+
+def test_a_stuck_sink_costs_bounded_memory_and_every_row_is_accounted_for(serve, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_WAITING_ROWS", 100)
+    sink, one = Stuck(), serve(impression(size=10))
+    waiting = Backlog(sink, 0.01)
+    waiting.add(one)
+    sink.reached.wait(PATIENCE)
+    for _ in range(25):
+        waiting.add(one)
+    sink.released.set()
+    waiting.close()
+    assert metrics.DROPPED.labels("stuck")._value.get() == 150
+    eventually(lambda: metrics.WRITTEN.labels("stuck")._value.get() == 110)

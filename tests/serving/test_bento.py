@@ -1,0 +1,101 @@
+"""A bento, away from the project that built it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from contextlib import contextmanager, suppress
+
+import httpx
+
+from tests.servers import free_port
+from tests.serving.harness import PATIENCE, Client, copy_of, eventually, impression
+
+# Root writes wherever it likes, unless it gives that up.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+
+
+def run(home, *command):
+    done = subprocess.run(
+        [sys.executable, "-m", *map(str, command)],
+        env=os.environ | {"BENTOML_HOME": str(home)},
+        cwd=home.parent,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def exported(project, folder):
+    built = run(folder / "first", "darwo", "build", "--project", project.root, "--json")
+    assert built.stderr == "Building the bento...\n"
+    result = json.loads(built.stdout)
+    run(folder / "first", "bentoml", "export", result["tag"], folder / "darwo.bento")
+    return result, folder / "darwo.bento"
+
+
+@contextmanager
+def bentoml_serve(home, tag, **environment):
+    port = free_port()
+    command = ["bentoml", "serve", tag, "--host", "127.0.0.1", "--port", str(port)]
+    process = subprocess.Popen(
+        [*UNPRIVILEGED, sys.executable, "-m", *command],
+        env=os.environ | {"BENTOML_HOME": str(home)} | environment,
+        cwd=home,
+    )
+
+    def ready():
+        assert process.poll() is None
+        with suppress(httpx.TransportError):
+            return client.get("/readyz").is_success
+
+    try:
+        with Client(f"http://127.0.0.1:{port}") as client:
+            eventually(ready)
+            yield client
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)
+
+
+def test_imported_into_a_clean_read_only_home_it_gives_the_same_answers(
+    trained, service, seeds, tmp_path
+):
+    project = copy_of(trained, tmp_path / "project", "[serving]\nfeature_timeout_seconds = 30")
+    built, archive = exported(project, tmp_path)
+    shutil.rmtree(project.root)
+    shutil.rmtree(tmp_path / "first")
+    home = tmp_path / "second"
+    run(home, "bentoml", "import", archive)
+    subprocess.run(["chmod", "-R", "a-w", home / "bentos"], check=True)
+    try:
+        with bentoml_serve(home, built["tag"], MLFLOW_TRACKING_URI="sqlite:///unused.db") as bento:
+            for seed, page in enumerate(seeds):
+                for path, body in (("/rerank", impression(seed)), ("/weight", page)):
+                    assert bento.ask(path, body) == service.ask(path, body)
+            assert bento.metric("darwo_decisions_total") == 2 * len(seeds)
+            assert bento.post("/livez", content=b" " * (8 * 2**20 + 1)).status_code == 413
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", home / "bentos"], check=True)
+
+
+def test_it_holds_darwo_and_the_feature_definitions_and_no_password(trained, tmp_path):
+    project = copy_of(trained, tmp_path / "project")
+    (project.root / "feature_store.yaml").write_text(
+        "project: shop\nregistry: postgresql://feast:hunter2a@127.0.0.1/feast\n"
+        "online_store: {type: redis, connection_string: '127.0.0.1:1,password=hunter2b'}"
+    )
+    built, archive = exported(project, tmp_path)
+    assert built["variables"] == ["DARWO_ONLINE_STORE_PASSWORD"]
+    with tarfile.open(archive) as bento:
+        files = {
+            os.path.normpath(m.name).lstrip("/"): bento.extractfile(m).read()
+            for m in bento
+            if m.isfile()
+        }
+    assert {"src/definitions.py", "src/darwo/serving/service.py"} <= files.keys()
+    assert b"\nnumba==" in files["env/python/requirements.txt"]
+    assert [name for name, content in files.items() if b"hunter2" in content] == []
