@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,8 @@ def log():
 
 
 @pytest.fixture(scope="module")
-def fitted(log, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("ptr")
+def fitted(log, tmp_path_factory, empty_folder):
+    folder = shutil.copytree(empty_folder, tmp_path_factory.mktemp("ptr") / "project")
     log.to_parquet(folder / "log.parquet")
     features = [*FEATURES, "marketplace"]
     return folder, *ptr.fit(Project.open(folder), str(folder / "log.parquet"), features, [])

@@ -8,15 +8,16 @@ from darwo.training.report.calibration import Reliability
 from darwo.training.report.curves import ChosenWeights
 from darwo.training.report.drawing import BLUE, GREEN, GREY, INK, ORANGE, PURPLE
 from darwo.training.report.report import Report
+from darwo.training.report.wording import signed
 
 _MARKS = {
-    "fixed": ("s", GREY),
-    "greedy": ("^", ORANGE),
-    "ols": ("v", ORANGE),
-    "gbt": ("p", ORANGE),
-    "priced": ("D", BLUE),
-    "learned": ("o", GREEN),
-    "bonus": ("h", PURPLE),
+    "fixed": ("s", GREY, 8),
+    "greedy": ("^", ORANGE, 8),
+    "ols": ("v", ORANGE, 8),
+    "gbt": ("p", ORANGE, 8),
+    "priced": ("D", BLUE, 9.5),
+    "learned": ("o", GREEN, 8),
+    "bonus": ("h", PURPLE, 10),
 }
 _CHANGE = FuncFormatter(lambda value, _: f"{value:+g}%" if abs(value) > 1e-9 else "0")
 
@@ -34,20 +35,20 @@ def frontier(figure: Figure, report: Report) -> None:
     axes.plot(sweep.purchases, sweep.ad_revenue, color=GREY, label="One weight for all")
     axes.plot(0, 0, "+", color=INK, ms=15, mew=1.8, zorder=4, label="Current weight")
     for result in report.policies:
-        marker, colour = _MARKS.get(result.policy, ("X", INK))
+        marker, colour, size = _MARKS.get(result.policy, ("X", INK, 8))
         across, up = result.purchases, result.ad_revenue
         axes.plot([across.low, across.high], [up.value] * 2, color=colour, lw=0.9, alpha=0.6)
         axes.plot([across.value] * 2, [up.low, up.high], color=colour, lw=0.9, alpha=0.6)
-        label = f"{result.policy} {up.value:+z.1f}%"
-        face = "white" if result.gate_failures else colour
+        label = f"{result.policy} {signed(up.value)}%"
+        face, edge = ("white", colour) if result.gate_failures else (colour, "white")
         axes.plot(
             across.value,
             up.value,
             marker,
-            color=colour,
+            mec=edge,
             mfc=face,
-            ms=8,
-            mew=1.5,
+            ms=size,
+            mew=1.2,
             zorder=3,
             label=label,
         )

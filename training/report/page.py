@@ -12,7 +12,6 @@ from darwo.training.report import charts, wording
 from darwo.training.report.drawing import drawn
 from darwo.training.report.report import Report
 from darwo.training.report.segments import FEWEST_IMPRESSIONS
-from darwo.training.report.verdict import CAVEAT
 
 MARK = '<meta name="generator" content="darwo'
 """Near the top of every report."""
@@ -42,7 +41,6 @@ def render(report: Report, log_name: str) -> str:
         log_name=log_name,
         today=date.today().isoformat(),
         version=version("darwo"),
-        caveat=CAVEAT,
         descriptions=_DESCRIPTIONS,
         fewest_impressions=FEWEST_IMPRESSIONS,
         say=wording,

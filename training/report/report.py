@@ -8,6 +8,7 @@ from darwo import progress
 from darwo.ranking.model import Goal, Placement, Rule
 from darwo.training.limits import Limits, best_slates
 from darwo.training.report.calibration import Calibration, calibration
+from darwo.training.report.cautions import cautions
 from darwo.training.report.comparison import PolicyResult, Trial, compare
 from darwo.training.report.curves import FixedWeights, Frontier, fixed_weights, frontier
 from darwo.training.report.realised import Realised
@@ -41,6 +42,7 @@ class Curves(Struct):
 
 class Report(Struct):
     verdict: Verdict
+    cautions: list[str]
     featured: str
     """The policy to ship, or else the most promising."""
     policies: list[PolicyResult]
@@ -60,15 +62,20 @@ class Report(Struct):
 def build_report(trial: Trial, command: Callable[[str], str]) -> Report:
     """`command` gives the shell command that ships a policy."""
     comparison, dataset, later = compare(trial), trial.dataset, trial.later
-    featured, today = leader(comparison.results).policy, later.current
+    best, today = leader(comparison.results), later.current
+    ruling, featured = verdict(comparison, today.earnings, command), best.policy
     with progress.step("Tracing the limits and breaking the results down"):
         calibrated = calibration(today)
-        marketplaces = Segments(later.impressions.marketplace, today.earnings, comparison.earnings)
+        marketplaces = Segments(
+            later.impressions.marketplace, today.earnings, comparison.earnings
+        ).largest()
+        shipped = best if ruling.policy else None
         categories = Segments(
             later.impressions.category, today.earnings, {featured: comparison.earnings[featured]}
         )
         return Report(
-            verdict=verdict(comparison, calibrated, command),
+            verdict=ruling,
+            cautions=list(cautions(shipped, marketplaces, calibrated, trial.settings)),
             featured=featured,
             policies=comparison.results,
             out_of_reach=comparison.out_of_reach,
@@ -89,7 +96,7 @@ def build_report(trial: Trial, command: Callable[[str], str]) -> Report:
                 trial.replay.of(today) if trial.replay else None,
                 trial.sellers.sensitivity(trial.current),
             ),
-            marketplaces=marketplaces.largest(),
+            marketplaces=marketplaces,
             categories=categories.extremes(featured),
             calibration=calibrated,
             curves=_curves(trial, comparison.results),

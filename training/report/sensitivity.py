@@ -28,7 +28,7 @@ class Sensitivity(Struct):
 
 
 class Sellers:
-    """In each impression, of the 2K items after the current slate, those of most and least ptr.
+    """In each impression, of the K items after the current slate, those of most and least ptr.
 
     Items of about one rank are compared, since the scores lie closer together further down.
     """
@@ -41,7 +41,7 @@ class Sellers:
         owners = self._sample.owners
         # A short list has nothing off the slate, so its lower half serves.
         behind = rank - np.minimum(slots, self._sample.sizes // 2)[owners]
-        rows = np.flatnonzero((behind > 0) & (behind <= 2 * slots))
+        rows = np.flatnonzero((behind > 0) & (behind <= slots))
         rows = rows[np.lexsort((self._sample.ptr[rows], owners[rows]))]
         counts = np.bincount(owners[rows])
         self._good, self._poor = rows[counts.cumsum() - 1], rows[counts.cumsum() - counts]

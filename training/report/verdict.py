@@ -1,21 +1,15 @@
 """Which policy to ship, if any, in plain words."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec import Struct
 
-from darwo.training.evaluate import Lift
-from darwo.training.report.calibration import Calibration
+from darwo.ranking.model import Floats
 from darwo.training.report.comparison import Comparison, PolicyResult
-from darwo.training.report.wording import with_interval
+from darwo.training.report.wording import signed
 
-CAVEAT = (
-    "These figures are expectations under the log's ptr. Only an A/B test shows real lift: "
-    "run one before a full launch."
-)
 _SMALLEST_GAIN = 0.05
 """In percent: the least lower bound that counts as a gain."""
-_MISCALIBRATED = 0.2
 
 
 class Verdict(Struct):
@@ -24,7 +18,6 @@ class Verdict(Struct):
     headline: str
     details: list[str]
     command: str | None = None
-    cautions: list[str] = []
 
 
 def leader(results: list[PolicyResult]) -> PolicyResult:
@@ -41,30 +34,30 @@ def leader(results: list[PolicyResult]) -> PolicyResult:
     return max(results, key=merit)
 
 
-def verdict(
-    comparison: Comparison, calibration: Calibration | None, command: Callable[[str], str]
-) -> Verdict:
-    """`command` gives the shell command that ships a policy."""
+def verdict(comparison: Comparison, current: Floats, command: Callable[[str], str]) -> Verdict:
+    """`current` is each impression's earnings today. `command` says how to ship a policy."""
     best = leader(comparison.results)
-    remedies = list(comparison.out_of_reach.values())[:1]
     if not _gains(best):
         reason = "No policy gains ad revenue on this log and keeps the goal."
         looser = "To trade purchases for ad revenue, compare again with --max-purchase-loss."
-        return Verdict(None, "Keep the current weight.", [reason, *(remedies or [looser])])
+        remedy = next(iter(comparison.out_of_reach.values()), looser)
+        return Verdict(None, "Keep the current weight.", [reason, remedy])
     if best.behind_champion:
         reason = f"On this log even the best policy, {best.policy}, earns clearly less than it."
         return Verdict(None, "Keep the champion.", [reason])
     if best.gate_failures:
         reason = "No policy both gains ad revenue and passes the promotion gate."
         nearest = f"The most promising is {best.policy}. {_changes(best)}"
-        return Verdict(None, "Ship nothing yet.", [reason, nearest, *best.gate_failures])
+        return Verdict(None, "Ship nothing yet.", [f"{reason} {nearest}", *best.gate_failures])
 
+    ad_revenue, _, selling_fees = (comparison.earnings[best.policy] - current).sum(axis=0)
     details = [f"{_changes(best)} That passes the promotion gate."]
+    if selling_fees < -ad_revenue / 2:
+        details[0] += " Lower selling fees offset most or all of the gain."
     if best.has_bonus:
         details.append(_without_bonus(comparison.results))
-    headline = f"Ship the {best.policy} policy, for {best.ad_revenue.value:.1f}% more ad revenue."
-    cautions = list(_cautions(best, calibration))
-    return Verdict(best.policy, headline, details, command(best.policy), cautions)
+    headline = f"Ship the {best.policy} policy: {best.ad_revenue.value:.1f}% more ad revenue."
+    return Verdict(best.policy, headline, details, command(best.policy))
 
 
 def _gains(result: PolicyResult) -> bool:
@@ -74,8 +67,8 @@ def _gains(result: PolicyResult) -> bool:
 def _changes(result: PolicyResult) -> str:
     return (
         f"On {result.impressions:,} later impressions that it never saw, ad revenue changes by "
-        f"{with_interval(result.ad_revenue)}, purchases by {with_interval(result.purchases)} "
-        f"and total revenue by {with_interval(result.total_revenue)}."
+        f"{signed(result.ad_revenue.value)}%, purchases by {signed(result.purchases.value)}% "
+        f"and total revenue by {signed(result.total_revenue.value)}%."
     )
 
 
@@ -85,37 +78,4 @@ def _without_bonus(results: list[PolicyResult]) -> str:
     if not (_gains(other) and other.promotable):
         return need
     gain = other.ad_revenue.value
-    return f"{need} If it can take only a weight, ship {other.policy}, for {gain:.1f}% more."
-
-
-def _cautions(best: PolicyResult, calibration: Calibration | None) -> Iterator[str]:
-    if not best.meets_goal_in_training:
-        yield "This policy misses the goal itself, and passes only within the gate's margin."
-    for name, expected, realised in _expected_and_realised(best):
-        if realised.high < min(expected.low, 0):
-            yield (
-                f"The log's own purchases disagree: replayed, they change {name} by "
-                f"{with_interval(realised)}. A replay favours the ranking that made the log, "
-                f"but watch {name} in the A/B test."
-            )
-    if calibration:
-        shown = calibration.shown.overall
-        if (
-            not shown.low / (1 + _MISCALIBRATED)
-            <= shown.mean_ptr
-            <= shown.high * (1 + _MISCALIBRATED)
-        ):
-            yield (
-                f"ptr looks miscalibrated: today's slates have a mean ptr of {shown.mean_ptr:.3g} "
-                f"and a purchase rate of {shown.purchase_rate:.3g}."
-            )
-
-
-def _expected_and_realised(result: PolicyResult) -> list[tuple[str, Lift, Lift]]:
-    if result.realised is None:
-        return []
-    return [
-        ("ad revenue", result.ad_revenue, result.realised.ad_revenue),
-        ("purchases", result.purchases, result.realised.purchases),
-        ("total revenue", result.total_revenue, result.realised.total_revenue),
-    ]
+    return f"{need} If it can take only a weight, the {other.policy} policy gains {gain:.1f}%."

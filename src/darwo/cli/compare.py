@@ -78,7 +78,6 @@ def _describe(report: "Report") -> list["RenderableType"]:
     from rich.text import Text
 
     from darwo.training.report import wording
-    from darwo.training.report.verdict import CAVEAT
 
     verdict = report.verdict
     return [
@@ -90,7 +89,7 @@ def _describe(report: "Report") -> list["RenderableType"]:
         "",
         *(Text(reason) for reason in report.out_of_reach.values() if reason not in verdict.details),
         Text(wording.limits(report.limits)),
-        *map(Text, [*verdict.cautions, CAVEAT]),
+        *map(Text, report.cautions),
     ]
 
 
@@ -105,6 +104,7 @@ def _table(report: "Report") -> "RenderableType":
         "Purchases",
         "Total\nrevenue",
         "Gate",
+        "Of each\nlimit",
         "Over\nbudget",
         "Fall\nback",
         "µs",
@@ -113,6 +113,7 @@ def _table(report: "Report") -> "RenderableType":
     table = Table("Policy", *columns, box=None, pad_edge=False, collapse_padding=True)
     for result in report.policies:
         lifts = (result.ad_revenue, result.purchases, result.total_revenue)
+        shares = (result.share_of_weight_limit, result.share_of_slate_limit)
         table.add_row(
             result.policy,
             *(
@@ -120,6 +121,7 @@ def _table(report: "Report") -> "RenderableType":
                 for lift in lifts
             ),
             wording.gate(result),
+            "\n".join(map(wording.share, shares)),
             wording.share(result.breach_rate),
             wording.share(result.fallback_rate if result.has_regressor else None),
             f"{result.microseconds:.1f}",
