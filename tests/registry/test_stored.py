@@ -1,15 +1,23 @@
+import json
+from pathlib import Path
+
 import mlflow
 import msgspec
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 import darwo
 from darwo.project import Project
+from darwo.ranking.blind import BlindWeigher
+from darwo.ranking.decider import Decider
 from darwo.ranking.model import Prices, Rule
+from darwo.ranking.profile import profiles
 from darwo.registry.models import Registry
-from darwo.registry.stored import BrokenModelError, decode_model, write_model
+from darwo.registry.stored import BrokenModelError, decode_model, read_model, write_model
 from darwo.settings.schema import Settings
+from darwo.tables.frame import impressions_from_frame
 from darwo.training.simulate import simulate
 from tests.projects import plain_model, register
 
@@ -48,6 +56,24 @@ def test_plain_pyfunc_scores_as_the_ranker_does(project, monkeypatch):
     assert "p_sale" in signature.inputs.required_input_names()
     with pytest.raises(darwo.InputError, match="price"):
         loaded.predict(frame.drop(columns="price"))
+
+
+def test_a_model_stored_in_format_1_gives_the_answers_that_it_gave_then():
+    """If this fails, models in users' registries have changed meaning: raise the format."""
+    folder = Path(__file__).with_name("format_1")
+    answers, log = (
+        json.loads((folder / "answers.json").read_text()),
+        pd.read_csv(folder / "log.csv"),
+    )
+    scored = mlflow.pyfunc.load_model(str(folder)).predict(log)
+    assert list(map(list, scored.slate)) == answers["slates"]
+
+    model, impressions = read_model(folder), impressions_from_frame(log, Settings())
+    proposals = Decider(model).decide_many(impressions).proposal
+    assert proposals == pytest.approx(answers["proposals"], abs=1e-5)
+    histories = [np.append(profile, [5, 0]) for profile in profiles(impressions, model.placement)]
+    weights = [BlindWeigher(model).weigh(None, history, None).weight for history in histories]
+    assert weights == pytest.approx(answers["weights_without_candidates"], abs=1e-5)
 
 
 def test_a_newer_format_is_refused():
