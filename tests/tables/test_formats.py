@@ -1,5 +1,6 @@
 """Every ordinary way to save a log gives the values of the clean one."""
 
+import bz2
 import gzip
 import json
 from decimal import Decimal
@@ -59,6 +60,9 @@ FILES = {
     "bom-crlf-blank.jsonl": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "clean.csv.gz": gzip.compress(CSV.encode()),
     "clean.jsonl.gz": gzip.compress(JSON_LINES.encode()),
+    "clean.csv.bz2": bz2.compress(CSV.encode()),
+    "clean.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
+    "joined.csv.gz": gzip.compress(CSV[:500].encode()) + gzip.compress(CSV[500:].encode()),
     "clean.parquet": parquet(),
     "parquet-with-no-suffix": parquet(),
     "shuffled.csv": LOG.sample(frac=1, random_state=0).to_csv(),

@@ -92,8 +92,7 @@ def split(
     pieces: list[Piece] = []
     columns = set()
     if not findings.faulty:
-        for cells in _gathered(read_cells(file, wanted, findings), rows):
-            scratch.check_open(folder)
+        for cells in _gathered(read_cells(file, wanted, findings), rows, folder):
             location = folder / f"cells-{file.index}-{len(pieces)}"
             _write(location, cells.schema, cells.unify_dictionaries().to_batches())
             pieces.append(Staged(file, location))
@@ -183,10 +182,11 @@ def _spill(location: Location, runs: Runs, ids: Hashes, buckets: int) -> None:
     _write(location, runs.schema, batches)
 
 
-def _gathered(batches: Iterable[Cells], rows: int) -> Iterator[Cells]:
+def _gathered(batches: Iterable[Cells], rows: int, folder: Location) -> Iterator[Cells]:
     """Batches joined into pieces. In JSON, the next batch may have other columns or types."""
     held: list[Cells] = []
     for cells in filter(len, batches):
+        scratch.check_open(folder)  # So that Ctrl-C need not wait for the end of the file.
         if held and (cells.schema != held[0].schema or sum(map(len, held)) >= rows):
             yield pa.concat_tables(held)
             held = []

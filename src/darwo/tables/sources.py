@@ -20,7 +20,7 @@ Source = str | os.PathLike[str]
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json"}
-_SUFFIXES |= {".xlsx", ".gz", ".zst", ".bz2", ""}  # Hive's files have no suffix.
+_SUFFIXES |= {".xlsx", ".gz", ".gzip", ".zst", ".bz2", ".c000", ""}  # The last two are Hive's.
 
 
 @dataclass(frozen=True)

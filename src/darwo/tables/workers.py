@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from darwo.errors import InputError, StoreError
+from darwo.frameworks import cause_of
 from darwo.tables.sources import shown
 
 Result = TypeVar("Result")
@@ -76,8 +77,8 @@ def cluster(address: str) -> Iterator[Workers]:
             return future.result()
         except (distributed.KilledWorker, CancelledError, OSError, ImportError) as error:
             raise StoreError(
-                f"The Dask cluster failed: {error!r}. Each worker needs this version of darwo, "
-                "and 1 GB of memory for each thread."
+                f"The Dask cluster failed: {cause_of(error)}. Check that it is up, and that each "
+                "worker has this version of darwo and 1 GB of memory for each thread."
             ) from None
 
     with client:
