@@ -40,7 +40,8 @@ def describe(trained: Trained) -> Iterator[RenderableType]:
         found = (getattr(one, name) for one in (held_out, trained.without_candidates))
         table.add_row(label, *map(_shown, found))
     yield table
-    yield f"\n{held_out.breach_rate:.1%} of slates are over the KL budget of {model.rule.kl_budget:g}."
+    budget = model.rule.kl_budget
+    yield f"\n{held_out.breach_rate:.1%} of slates are over the KL budget of {budget:g}."
     if model.quality_thresholds:
         thresholds = ", ".join(f"{name} = {at:g}" for name, at in model.quality_thresholds.items())
         yield f"Both sides drop the candidates under the quality filter: {thresholds}."

@@ -1,0 +1,63 @@
+import json
+import re
+
+import pyarrow as pa
+import pytest
+from msgspec.structs import replace
+
+from darwo.registry.models import Registry
+from darwo.tables.write import write_table
+from darwo.training.simulate import simulate
+from tests.projects import plain_model, register
+
+
+@pytest.fixture
+def log(tmp_path):
+    write_table(tmp_path / "log.parquet", simulate(400, 0, "high-rates"))
+    return tmp_path / "log.parquet"
+
+
+def test_a_training_is_a_run_with_its_regressors_nested(trained_project):
+    tracking = Registry(trained_project).tracking
+    runs = {run.info.run_name: run for run in tracking.client.search_runs([tracking.experiment_id])}
+    parent = runs.pop("train learned")
+    assert set(runs) == {"learned", "ols", "gbt"}
+    assert parent.data.metrics["ad_revenue_lift"] > 5
+    for run in runs.values():
+        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert run.data.params["data_fingerprint"] == parent.data.params["data_fingerprint"]
+        assert 0 < run.data.metrics["r2"] < 1
+        assert 0 < run.data.metrics["fallback_rate"] < 1
+
+
+def test_options_reach_the_model_and_the_champions_filter_is_kept(cli, project, log):
+    registry = Registry(project)
+    registry.crown(register(project, replace(plain_model(), quality_thresholds={"quality": 0.4})))
+    options = ["--policy", "priced", "--kl-budget", 0.3, "--max-purchase-loss", 1]
+    printed = json.loads(cli("train", log, *options, "--project", project.root, "--json").stdout)
+    assert (printed["version"], printed["policy"], printed["kl_budget"]) == ("2", "priced", 0.3)
+    model = registry.load(registry.resolve("challenger"))
+    assert (model.goal.max_purchase_loss, model.quality_thresholds) == (1, {"quality": 0.4})
+
+
+def test_a_log_with_only_the_required_columns(cli, project, tmp_path):
+    required = ["impression_id", "item_id", "price", "ptr", "ad_rate"]
+    write_table(tmp_path / "bare.csv", pa.concat_tables(simulate(300)).select(required))
+    done = cli("train", tmp_path / "bare.csv", "--project", project.root)
+    assert done.returncode == 0
+    assert "too few to show" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--kl-budget", 0.0001], "--max-revenue-loss"),
+        (["--kl-budget", -1], "kl.budget"),
+        (["--policy", "best"], "learned"),
+    ],
+)
+def test_a_refused_training_registers_nothing(cli, project, log, options, cause):
+    done = cli("train", log, *options, "--project", project.root)
+    assert done.returncode == 2
+    assert re.search(cause, done.stderr)
+    assert Registry(project).aliases() == {}

@@ -1,0 +1,49 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from darwo.errors import InputError
+from darwo.settings.schema import Settings
+from darwo.tables.write import write_table
+from darwo.training import dataset
+from darwo.training.simulate import simulate
+
+LOG = pa.concat_tables(simulate(200, 0, "long-tail"))
+
+
+def load(folder, table=LOG, name="log.parquet", **settings):
+    write_table(folder / name, table)
+    return dataset.load_dataset(str(folder / name), Settings(**settings), observe=True)
+
+
+@pytest.mark.parametrize("dropped", [[], ["timestamp"]])
+def test_the_latest_impressions_judge_in_any_row_order(tmp_path, dropped):
+    table = LOG.drop_columns(dropped)
+    clean = load(tmp_path, table)
+    mixed = load(tmp_path, table.take(np.random.default_rng(0).permutation(len(table))), "log.csv")
+    assert (
+        clean.holdout.impression_id.to_pylist() == LOG["impression_id"].unique().to_pylist()[140:]
+    )
+    assert clean.fit.timestamp.max() <= clean.holdout.timestamp.min()
+    assert mixed.fingerprint == clean.fingerprint
+    assert mixed.fit.item_id.equals(clean.fit.item_id)
+    assert sorted(mixed.observed.timestamp) == [*clean.fit.timestamp, *clean.holdout.timestamp]
+
+
+def test_one_other_price_changes_the_fingerprint(tmp_path):
+    price = LOG["price"].to_numpy().copy()
+    price[7] += 0.01
+    changed = LOG.set_column(LOG.column_names.index("price"), "price", pa.array(price))
+    assert load(tmp_path, changed).fingerprint != load(tmp_path).fingerprint
+
+
+def test_a_large_log_is_sampled_but_wholly_observed(tmp_path, monkeypatch):
+    monkeypatch.setattr(dataset, "_MOST_IMPRESSIONS", 25)
+    loaded = load(tmp_path)
+    assert (len(loaded.fit), len(loaded.holdout), len(loaded.observed.timestamp)) == (25, 25, 200)
+    assert loaded.fit.timestamp.max() <= loaded.holdout.timestamp.min()
+
+
+def test_a_misspelt_marketplace_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"'uk'.*'UK'"):
+        load(tmp_path, currency_rates={"uk": 1.27})
