@@ -11,7 +11,7 @@ from darwo.ranking.blind import Compiled, as_history, pick
 from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Blind, Floats, Goal, Predictor, Rule
-from darwo.ranking.profile import profiles
+from darwo.ranking.profile import profiles, responses_of
 from darwo.training.evaluate import Evaluation, Lift, earnings_lifts
 from darwo.training.gate import gate_failures
 from darwo.training.policies import fit_policy
@@ -98,7 +98,7 @@ def _rows(
     features = as_history(profile[:, :AGGREGATE_COUNT])
     return _Rows(
         {"features": features, "seed": seed, "category": category},
-        profile[:, AGGREGATE_COUNT:].reshape(len(profile), -1, 3),
+        responses_of(profile),
         Decider(problem.model(fixed)).decide_many(impressions).earnings,
     )
 

@@ -123,7 +123,7 @@ def _parameters(model: Model, dataset: Dataset) -> dict[str, object]:
 
 
 def _metrics(evaluation: Evaluation | BlindEvaluation, prefix: str = "") -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, found in asdict(evaluation).items():
         if isinstance(found, Lift):
             lift = f"{prefix}{name}_lift"

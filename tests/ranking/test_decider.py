@@ -132,4 +132,4 @@ def test_menus_and_profiles_hold_the_slates_of_the_brute_force(candidates):
     assert np.column_stack([menu.kl, menu.earnings]) == pytest.approx(distinct, abs=1e-12)
     rungs = [oracle.top(*candidates, weight) for weight in ladder(oracle.PLACEMENT)]
     response = np.ravel([oracle.measure(*candidates, slate)[1:] for slate in rungs])
-    assert profiles(batch, oracle.PLACEMENT)[0, 16:] == pytest.approx(response)
+    assert profiles(batch, oracle.PLACEMENT)[0, 16:-1] == pytest.approx(response)

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from darwo.ranking.aggregates import AGGREGATE_COUNT
 from darwo.ranking.blind import BlindWeigher
 from darwo.ranking.model import Blind, Goal
-from darwo.ranking.profile import ladder, profiles
+from darwo.ranking.profile import ladder, profiles, responses_of
 from darwo.training.predictor import fit_predictor
 from tests.ranking import oracle
 from tests.training.problems import traffic
@@ -15,7 +14,7 @@ def remembered(seed):
     """Each impression as its own history, which is the most that a history could know."""
     profile = profiles(traffic(seed), oracle.PLACEMENT)
     histories = np.c_[profile, np.full(len(profile), 5.0), np.zeros(len(profile))]
-    return histories, profile[:, AGGREGATE_COUNT:].reshape(len(profile), -1, 3)
+    return histories, responses_of(profile)
 
 
 def fit(histories, responses):
@@ -35,6 +34,8 @@ def test_a_telling_history_gains_within_the_goal_as_served():
     assert earned[1] == pytest.approx(current[1], rel=0.01)
     unknown = weigher.weigh(None, None, histories[0])
     assert (unknown.weight, unknown.source, unknown.slate) == (0.3, "fixed", None)
+    other_settings = profiles(traffic(1), replace(oracle.PLACEMENT, max_weight=5.0))[0]
+    assert weigher.weigh(None, np.r_[other_settings, 5, 0], None).source == "fixed"
 
 
 def test_a_history_of_other_impressions_gains_next_to_nothing():

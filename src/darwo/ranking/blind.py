@@ -13,7 +13,7 @@ from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
 from darwo.ranking.decision import Decision, Source
 from darwo.ranking.jit import kernel
 from darwo.ranking.model import Floats, Ints, Model, Predictor, Prices
-from darwo.ranking.profile import HISTORY_SIZE, PROFILE_SIZE, ladder
+from darwo.ranking.profile import HISTORY_SIZE, PROFILE_SIZE, STAMP, ladder, stamp
 
 _IS_PRICE = np.array([name.startswith("price") for name in AGGREGATE_NAMES])
 _FURTHEST = 4.0
@@ -45,7 +45,7 @@ class BlindWeigher:
             name: (Compiled.of(predictor), predictor)
             for name, predictor in model.blind.predictors.items()
         }
-        self._ladder = ladder(model.placement)
+        self._ladder, self._stamp = ladder(model.placement), stamp(model.placement)
         self.needs_history = bool(self._predictors.keys() - {"features"})
 
     def weigh(
@@ -57,11 +57,14 @@ class BlindWeigher:
         category: str = "",
     ) -> Decision:
         """`features` are in the marketplace's own currency; the histories come from the store."""
+        history: Floats | None
         if features is not None:
             rate = self.model.placement.currency_rates.get(marketplace, 1.0)
             known, history = "features", as_history(features * np.where(_IS_PRICE, rate, 1.0))
         else:
             known, history = ("category", group) if seed is None else ("seed", seed)
+            if history is not None and abs(history[STAMP] - self._stamp) > 1e-6:
+                history = None
         weight = self.model.blind.fixed_weight
         source: Source = "fixed"
         if history is not None and known in self._predictors:
@@ -69,6 +72,17 @@ class BlindWeigher:
             step = pick(compiled.predict(history[None]), predictor.prices, predictor.hurdle)[0]
             weight, source = float(self._ladder[step]), "regressor"
         return Decision(weight, 0.0, None, None, None, source, None, self.version)
+
+    def try_out(self) -> list[float]:
+        """A weight from each predictor, for a made-up history. This also compiles them."""
+        history = np.ones(HISTORY_SIZE)
+        history[STAMP] = self._stamp
+        known = (
+            (history[:AGGREGATE_COUNT], None, None),
+            (None, history, None),
+            (None, None, history),
+        )
+        return [self.weigh(*one).weight for one in known]
 
 
 def as_history(aggregates: Floats) -> Floats:
@@ -105,16 +119,16 @@ def _pick(predictions: Floats, prices: tuple[float, float, float], hurdle: float
 def inputs_of(histories: Floats) -> Floats:
     """Logs of the aggregates and of the current weight's earnings, each other step's relative
     change shrunk by how little history there is, and that shrinkage."""
-    inputs, changes = np.empty((len(histories), PROFILE_SIZE + 1)), AGGREGATE_COUNT + 3
+    inputs, changes = np.empty((len(histories), STAMP + 1)), AGGREGATE_COUNT + 3
     for row in range(len(histories)):
         history = histories[row]
         trust = history[PROFILE_SIZE] / (history[PROFILE_SIZE] + 1)
         for i in range(changes):
             inputs[row, i] = math.log(max(history[i], 0.0) + 1e-6)
-        for i in range(changes, PROFILE_SIZE):
+        for i in range(changes, STAMP):
             current = history[AGGREGATE_COUNT + (i - changes) % 3]
             inputs[row, i] = trust * min((history[i] - current) / (current + 1e-12), 1.0)
-        inputs[row, PROFILE_SIZE] = trust
+        inputs[row, STAMP] = trust
     return inputs
 
 

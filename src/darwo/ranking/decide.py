@@ -33,20 +33,20 @@ INVALID = -1
 """The source of an impression with a value out of range."""
 
 
-@typed_kernel(TABLE, *[FLOATS] * 7, *TREE_ARRAYS, TABLE.copy(readonly=False))
+@typed_kernel(TABLE, *[FLOATS] * 4, TABLE.copy(readonly=False), *[FLOATS] * 3, *TREE_ARRAYS)
 def decide(
     impressions: Floats,
     prices: Floats,
     ptrs: Floats,
     ad_rates: Floats,
     fee_rates: Floats,
+    seen_inputs: Floats,
     rule: Floats,
     slot_weights: Floats,
     coefficients: Floats,
     feature: NDArray[np.uint32],
     threshold: NDArray[np.float32],
     leaf: Floats,
-    seen_inputs: Floats,
 ) -> Floats:
     """A row of answers for each impression, ending with its slate's rows, padded with -1.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Decider:
         rule, regressor = model.rule, model.rule.regressor
         self._levels = regressor.levels if regressor else Levels()
         budget = transformed_kl(np.array(rule.kl_budget))
-        self._compiled = (
+        self._compiled: tuple[Any, ...] = (
             np.array([*_terms_of(model.placement, rule), budget, *rule.bonus_weights]),
             np.array(model.placement.slot_weights, np.float64),
             np.array(regressor.coefficients if regressor else [], np.float64),
@@ -123,8 +123,10 @@ class Decider:
             self._levels.marketplace.get(marketplace, 0.0),
             self._levels.category.get(category, 0.0),
         )
-        answers: list[list[float]]
-        answers = kernel.decide(np.array((asked,)), *columns, *self._compiled, _NO_INPUTS).tolist()
+        price, ptr, ad_rate, fee_rate = columns
+        answers: list[list[float]] = kernel.decide(
+            np.array((asked,)), price, ptr, ad_rate, fee_rate, _NO_INPUTS, *self._compiled
+        ).tolist()
         return answers[0]
 
     def _answers(self, impressions: "Impressions", inputs: Floats = _NO_INPUTS) -> Floats:
@@ -133,4 +135,4 @@ class Decider:
         asked[:, kernel.END] = impressions.offsets[1:]
         asked[:, kernel.EXCHANGE_RATE] = impressions.exchange_rates(self.model.placement)
         asked[:, [kernel.MARKETPLACE, kernel.CATEGORY]] = impressions.levels(self._levels)
-        return kernel.decide(asked, *impressions.numbers, *self._compiled, inputs)
+        return kernel.decide(asked, *impressions.numbers, inputs, *self._compiled)

@@ -1,11 +1,12 @@
 """What is remembered of an impression, so that a weight can be picked without its candidates.
 
 A profile is the recall-set aggregates, then the response: ad revenue, purchases and organic
-revenue at the current weight and at each weight of the ladder. A history is the recency-weighted
+revenue at each weight of the ladder, and the placement's stamp. A history is the recency-weighted
 mean profile of a seed item or a category, then its count of impressions and its age in days.
 """
 
-from typing import TYPE_CHECKING
+import zlib
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
     from darwo.ranking.impressions import Impressions
 
 _LADDER = (1e-5, 0.02, 0.06, 0.1, 0.16, 0.25, 0.4, 0.63, 1 - 1e-5)
-RESPONSE_SIZE = 3 * (1 + len(_LADDER))
-PROFILE_SIZE = AGGREGATE_COUNT + RESPONSE_SIZE
+STAMP = AGGREGATE_COUNT + 3 * (1 + len(_LADDER))
+PROFILE_SIZE = STAMP + 1
+RESPONSE_SIZE = PROFILE_SIZE - AGGREGATE_COUNT
 HISTORY_SIZE = PROFILE_SIZE + 2
 
 
@@ -28,6 +30,18 @@ def ladder(placement: Placement) -> Floats:
     """The weights of the response, the current one first."""
     lowest, highest = placement.min_weight, placement.max_weight
     return np.array([placement.current_weight, *(lowest + (highest - lowest) * np.array(_LADDER))])
+
+
+def stamp(placement: Placement) -> float:
+    """Tells a model that a history in the shared store was measured under other settings."""
+    rates = [rate for _, rate in sorted(placement.currency_rates.items())]
+    numbers = np.array([*ladder(placement), *placement.slot_weights, placement.fee_rate, *rates])
+    return zlib.crc32(numbers.astype("<f4").tobytes()) / 2**32
+
+
+def responses_of(profiles: Floats) -> Floats:
+    """For each profile, a row of earnings for each step of the ladder."""
+    return profiles[:, AGGREGATE_COUNT:STAMP].reshape(len(profiles), -1, 3)
 
 
 def profiles(impressions: "Impressions", placement: Placement) -> Floats:
@@ -40,10 +54,12 @@ def profiles(impressions: "Impressions", placement: Placement) -> Floats:
         np.array(placement.slot_weights, np.float64),
     )
     # Compiled on first use, as reading a history needs none of it, and for one kind of array.
-    views = [array.view() for array in arrays]
+    views: list[Any] = [array.view() for array in arrays]
     for view in views:
         view.flags.writeable = False
-    return _profiles(placement.fee_rate, *views)  # type: ignore[arg-type]
+    rows = _profiles(placement.fee_rate, *views)
+    rows[:, STAMP] = stamp(placement)
+    return rows
 
 
 @kernel

@@ -57,7 +57,8 @@ def contenders(table: Floats, size: int, path: Path) -> Floats:
     first_weight, first_bonus = terms_at(path, path.start)
     last_weight, last_bonus = terms_at(path, path.end)
     first_bar = last_bar = np.inf
-    for i in slate:
+    for slot in range(size):
+        i = int(slate[slot])
         first_bar = min(first_bar, score(table, i, first_weight, first_bonus) * (1 - 1e-12))
         last_bar = min(last_bar, score(table, i, last_weight, last_bonus) * (1 - 1e-12))
     kept, count = np.empty((len(table), 4)), 0
