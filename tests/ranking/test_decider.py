@@ -121,7 +121,8 @@ def test_a_change_of_currency_changes_no_slate():
     found = Decider(oracle.model_with(placement, **rule)).decide_many(mixed)
     assert (found.slate == expected.slate).all()
     assert found.earnings == pytest.approx(expected.earnings)
-    assert profiles(mixed, placement) == pytest.approx(profiles(dollars, oracle.PLACEMENT))
+    unstamped = profiles(dollars, oracle.PLACEMENT)[:, :-1]
+    assert profiles(mixed, placement)[:, :-1] == pytest.approx(unstamped)
 
 
 @given(oracle.without_ties)
