@@ -13,7 +13,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from darwo.errors import InputError
 from darwo.training.afa.results import ArmResult, finite
-from darwo.training.afa.space import Array, Space
+from darwo.training.afa.space import Array, Space, crowded
 
 CANDIDATES = 2048
 
@@ -45,6 +45,12 @@ class PaperMethod:
         factors = np.array(list(weights.values()))
         return arm.scale - factors @ np.abs(lifts), arm.scale_se**2 + factors**2 @ errors**2
 
+    def best(self, arms: Sequence[ArmResult], limits: Mapping[str, float]) -> ArmResult | None:
+        """The best arm of those measured within the limits, unless the control is better."""
+        kept = [arm for arm in arms if not broken_limits(arm, limits)]
+        best = max(kept, key=lambda arm: self.objective(arm, limits)[0], default=None)
+        return best if best and self.objective(best, limits)[0] > 0 else None
+
     def improvement(self, mean: Array, sd: Array, best: float) -> Array:
         """Its probability (Eq 10) or its expectation (Eq 9)."""
         z = (mean - best) / sd
@@ -71,7 +77,6 @@ class PaperOptimizer:
         self.points = space.encode([space.control, *(arm.thresholds for arm in arms)])
         scored = [(0.0, 0.0), *(method.objective(arm, limits) for arm in arms)]
         self.objectives, variances = np.array(scored).T
-        self._kept = np.array([True, *(not broken_limits(arm, limits) for arm in arms)])
         self._centre, self._spread = self.objectives.mean(), self.objectives.std() or 1.0
         self._variances = variances / self._spread**2 + 1e-8
         self._candidates = qmc.Sobol(len(space.names), rng=rng).random(CANDIDATES)
@@ -81,11 +86,6 @@ class PaperOptimizer:
         self._process = GaussianProcessRegressor(kernel, alpha=self._variances)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             self._process.fit(self.points, (self.objectives - self._centre) / self._spread)
-
-    def best(self) -> Array:
-        """The arm with the highest objective, of those measured within the limits."""
-        point: Array = self.points[np.argmax(np.where(self._kept, self.objectives, -np.inf))]
-        return point
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         mean, sd = self._process.predict(points, return_std=True)
@@ -99,5 +99,7 @@ class PaperOptimizer:
         return value
 
     def next_arm(self, pending: Array) -> Array:
-        point: Array = self._candidates[np.argmax(self.acquisition(self._candidates, pending))]
+        values = self.acquisition(self._candidates, pending)
+        taken = crowded(self._candidates, np.vstack([self.points[0], pending]))
+        point: Array = self._candidates[np.argmax(np.where(taken, -np.inf, values))]
         return point

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from darwo.errors import InputError
 
@@ -84,3 +84,24 @@ class Recommendation(Forecast):
     stop: bool
     expected_gain: float | None
     advice: str
+
+    @classmethod
+    def of(
+        cls, forecast: Forecast, keep_control: bool, stop: bool, expected_gain: float | None
+    ) -> Self:
+        if expected_gain is None:
+            advice = "There are no results yet. Keep the control, and run a first round."
+        else:
+            ship = "keep the control" if keep_control else "ship these thresholds"
+            action = f"Stop, and {ship}" if stop else f"Run another round, or else {ship}"
+            advice = (
+                f"{action}. One more round should add {'only ' if stop else ''}"
+                f"about {expected_gain:.2g} points of scale lift."
+            )
+        return cls(
+            **vars(forecast),
+            keep_control=keep_control,
+            stop=stop,
+            expected_gain=expected_gain,
+            advice=advice,
+        )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from darwo.errors import InputError
 from darwo.training.afa.results import finite
@@ -12,6 +13,7 @@ Array = NDArray[np.float64]
 
 MAX_THRESHOLDS = 5
 STEPS = 1000  # suggestions are rounded to about one part in this many of their range
+LEAST_GAP = 3 / STEPS
 LOG_RATIO = 100
 
 
@@ -76,6 +78,11 @@ class Space:
 
     def _warp(self, values: Array) -> Array:
         return np.log(values, out=values.astype(float), where=self.logarithmic)
+
+
+def crowded(points: Array, taken: Array) -> NDArray[np.bool_]:
+    """Which points are too close to a taken one to be worth an arm of their own."""
+    return np.less(cdist(points, taken, "chebyshev").min(axis=1), LEAST_GAP)
 
 
 def _checked_range(name: str, pair: tuple[float, float]) -> tuple[float, float]:

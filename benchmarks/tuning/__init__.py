@@ -1,0 +1,1 @@
+"""Simulated A/B problems, and the peer, for the tuner's benchmark."""
