@@ -68,7 +68,7 @@ def test_a_test_of_ranking_policies_by_marketplace(lift):
 def test_people_see_intervals_traffic_and_mismatches(lift, tmp_path):
     text = TOTALS.replace("new,10000,22000,990", "[bold]new,11000,24200,1200")
     shown = lift(text, "--out", tmp_path / "lifts.csv").stdout
-    for part in ("[bold]new", "+10.00% (+7.94, +12.06)", "x the traffic", "Sample ratio mismatch"):
+    for part in ("[bold]new", "+10.00% (+7.94, +12.06)", "x traffic", "Sample ratio mismatch"):
         assert part in shown
     assert list(pd.read_csv(tmp_path / "lifts.csv")["metric"]) == ["scale", "ctr"]
     assert "No sample ratio mismatch" in lift(text, "--share", "control=47.6%").stdout
@@ -95,6 +95,7 @@ def test_running_totals_are_never_summed_by_default(lift, days, month):
         (TOTALS.replace("990", "22001"), ["row 3", "clicks is above ads_shown"]),
         (TOTALS.replace("control", "old"), ["row 2", "no control", "--control"]),
         (TOTALS.replace("new", "Control"), ["row 3", "capitals"]),
+        (TOTALS.replace("new", "control."), ["row 3", "one way"]),
         (TOTALS.replace("new", "control"), ["no arm that ran beside the control"]),
         (TOTALS.replace("arm", "side"), ["which arm"]),
         (TOTALS + "Total,20000,42000,1990\n", ["row 4"]),

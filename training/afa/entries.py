@@ -14,6 +14,8 @@ from darwo.training.afa.evaluator.measured import Design
 from darwo.training.afa.results import METRICS, REQUIRED_METRICS
 from darwo.training.afa.study import Entry, same
 
+LEAST_ERROR = 1e-6
+
 
 def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry], Comparison]:
     export, thresholds = _with_thresholds(export, plan)
@@ -83,9 +85,9 @@ def _pooled(where: str, lifts: pd.DataFrame) -> Lifts:
     se = (lifts["high"] - lifts["lift"]) / NORMAL_REACH
     pooled = {}
     for metric in METRICS:
-        known = (lifts["metric"] == metric) & (se > 0)
+        known = (lifts["metric"] == metric) & se.notna()
         if known.any():
-            weight = se[known] ** -2
+            weight = se[known].clip(lower=LEAST_ERROR) ** -2
             pooled[metric] = _tidy((weight * lifts["lift"][known]).sum() / weight.sum())
             pooled[f"{metric}_se"] = _tidy(weight.sum() ** -0.5)
         elif metric in REQUIRED_METRICS:

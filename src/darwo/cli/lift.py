@@ -110,4 +110,4 @@ def _verdict(row: dict[str, Any]) -> str:
     if row["verdict"] != "undecided":
         return str(row["verdict"]).replace("unknown", "no interval")
     needed = 1 + row["more_traffic"]
-    return f"needs {'over 100' if needed > 99 else f'{needed:.2g}'}x the traffic"
+    return "needs 100x+ traffic" if needed > 99 else f"needs {needed:.2g}x traffic"

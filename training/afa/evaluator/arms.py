@@ -20,6 +20,8 @@ def labelled(export: Export, experiment: str | None) -> pd.DataFrame:
     rows["marketplace"] = rows["marketplace"].mask(_among(rows["marketplace"], ALL), "")
     for name in {"arm", "day"} & set(rows):
         export.refuse(_among(rows[name], ALL[2:]), "this row adds up other rows. Remove it.")
+    for name in {"arm", "marketplace"} & set(rows):
+        _check_spelling(export, rows, name)
     if experiment is not None:
         if experiment not in (known := rows["experiment"].unique()):
             raise InputError(f"The results have no experiment {experiment!r}, only {_some(known)}.")
@@ -35,11 +37,6 @@ def with_controls(export: Export, rows: pd.DataFrame, design: Design) -> pd.Data
             'arm = "your heading" under [columns] in darwo.toml.'
         )
     arms = rows.drop_duplicates(["experiment", "arm"])
-    folded = arms["arm"].str.casefold()
-    export.refuse(
-        arms.assign(arm=folded).duplicated(["experiment", "arm"]),
-        "this arm's name differs from another's only in its capitals. Spell each arm one way.",
-    )
     rank = _rank_as_control(arms, design)
     is_control = rank == rank.groupby(arms["experiment"]).transform("min")
     is_control &= is_control.groupby(arms["experiment"]).transform("sum") == 1
@@ -55,6 +52,16 @@ def with_controls(export: Export, rows: pd.DataFrame, design: Design) -> pd.Data
     )
     controls = arms[is_control].set_index("experiment")["arm"]
     return rows.assign(control=rows["experiment"].map(controls))
+
+
+def _check_spelling(export: Export, rows: pd.DataFrame, column: str) -> None:
+    """Two spellings of one label would be counted apart."""
+    labels = rows[["experiment", column]].drop_duplicates()
+    labels[column] = labels[column].str.normalize("NFKC").str.casefold().str.rstrip(".")
+    export.refuse(
+        labels.duplicated(),
+        f"this {column} is nearly another's name. Spell each one way, with the same capitals.",
+    )
 
 
 def _rank_as_control(arms: pd.DataFrame, design: Design) -> pd.Series:

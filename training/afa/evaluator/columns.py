@@ -96,6 +96,6 @@ def _statistic(statistic: str, *owners: str) -> Column:
     pairs = [(owner, word) for owner in owners for word in words]
     names = [name for pair in pairs for name in ("_".join(pair), "_".join(pair[::-1]))] or words
     aliases = (*names[1:], *(MEAN_QUALITY if names[0] == "quality_mean" else ()))
-    kind = "percent" if statistic in ("lift", "se", "low", "high") else "number"
+    in_percent = statistic in ("lift", "se", "low", "high")
     low = 0 if statistic in ("se", "variance", "sd", "count") else -math.inf
-    return Column(names[0], kind, False, aliases, low=low)
+    return Column(names[0], "percent" if in_percent else "number", False, aliases, low=low)

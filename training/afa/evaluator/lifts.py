@@ -78,7 +78,7 @@ def with_verdicts(
             below & tolerated,
             above,
             below,
-            ~tolerated & (lifts["low"] > -min_lift) & (lifts["high"] < min_lift),
+            ~tolerated & (lifts["low"] >= -min_lift) & (lifts["high"] <= min_lift),
         ],
         ["unknown", "within tolerance", "past tolerance", "higher", "lower", "negligible"],
         "undecided",

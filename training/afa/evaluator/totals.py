@@ -128,10 +128,12 @@ def _or_counted(pairs: pd.DataFrame, metric: str) -> pd.DataFrame:
         for side in ("", "_control")
     )
     measured = pairs["variance"] > (ROUNDING_ERROR * pairs["value_control"]) ** 2
+    # Users who all had the same, such as a full strip of ads, do show that there is no noise.
+    constant = (pairs["basis"] == "users") & (pairs["variance"] == 0) & (ratio == 1)
     return pairs.assign(
-        variance=pairs["variance"].where(measured, arm + ratio**2 * control),
+        variance=pairs["variance"].where(measured | constant, arm + ratio**2 * control),
         dof=pairs["dof"].where(measured, np.inf),
-        basis=pairs["basis"].where(measured, "counts"),
+        basis=pairs["basis"].where(measured | constant, "counts"),
     )
 
 

@@ -70,6 +70,13 @@ def test_a_users_rows_are_added_up_whatever_their_order(visits):
     pd.testing.assert_frame_equal(lifts_of(daily), lifts_of(exported(visits, "user")))
 
 
+def test_a_strip_that_is_always_full_has_no_lift_and_an_arm_without_clicks_no_interval():
+    rows = {"arm": ["control", "control", "new", "new"], "unit_id": list("abcd"), "queries": 2.0}
+    lifts = lifts_of(rows | {"ads_shown": 12.0, "clicks": [1.0, 2, 0, 0]})
+    assert list(lifts.loc["scale", ["low", "high", "verdict"]]) == [0, 0, "negligible"]
+    assert list(lifts.loc["ctr", ["lift", "basis"]]) == [-100, "none"]
+
+
 def test_days_are_paired_and_take_students_t():
     control = np.array([100.0, 180, 90, 250])
     treated = control + np.array([4, 9, -2, 5])
