@@ -16,6 +16,7 @@ PATIENCE_SECONDS = 60
 class Load:
     seconds: float
     latencies: np.ndarray
+    """In the order that the requests were sent."""
     statuses: Counter[int]
 
 
@@ -35,10 +36,10 @@ def drive(
     At a rate, latency runs from when a request was due, so a stall counts against all it delays.
     """
     idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(connections)]
-    busy: dict[socket.socket, tuple[float, bytearray]] = {}
-    latencies, statuses = [], Counter()
+    busy: dict[socket.socket, tuple[int, float, bytearray]] = {}
+    latencies, statuses = np.empty(count), Counter()
     sent, started = 0, perf_counter()
-    while len(latencies) < count:
+    while busy or sent < count:
         wait = PATIENCE_SECONDS
         while idle and sent < count:
             now = perf_counter()
@@ -48,25 +49,25 @@ def drive(
                 break
             connection = idle.pop(0)
             connection.sendall(requests[sent % len(requests)])
-            busy[connection] = (due, bytearray())
+            busy[connection] = (sent, due, bytearray())
             sent += 1
         ready, _, _ = select.select(busy, (), (), wait)
         if not ready and wait == PATIENCE_SECONDS:
             raise TimeoutError("The service stopped answering.")
         for connection in ready:
-            due, answer = busy[connection]
+            number, due, answer = busy[connection]
             if not (part := connection.recv(65536)):
                 raise ConnectionError("The service closed a connection.")
             answer += part
             if _is_whole(answer):
-                latencies.append(perf_counter() - due)
+                latencies[number] = perf_counter() - due
                 statuses[int(answer[9:12])] += 1
                 del busy[connection]
                 idle.append(connection)
     seconds = perf_counter() - started
     for connection in idle:
         connection.close()
-    return Load(seconds, np.array(latencies), statuses)
+    return Load(seconds, latencies, statuses)
 
 
 def _is_whole(answer: bytearray) -> bool:

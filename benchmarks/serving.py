@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,9 +24,13 @@ import darwo
 from benchmarks.load import drive, wire
 from benchmarks.search import grid_search, microseconds
 from darwo import frameworks
+from darwo.feature_repo.history import Observed, now
+from darwo.feature_repo.online import Online
+from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_NAMES, aggregates
 from darwo.settings.schema import Settings
 from darwo.tables.log import read_log
+from tests.servers import Redis
 
 NUMBERS = ("price", "ptr", "ad_rate")
 ROUNDS = 3
@@ -117,12 +122,12 @@ def running(folder, *command):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", *command, "--host", "127.0.0.1", "--port", str(port)]
-    with (folder / "server.log").open("w") as log:
+    with (folder / "service.log").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
         while not _is_ready(port):
             if process.poll() is not None:
-                raise RuntimeError((folder / "server.log").read_text())
+                raise RuntimeError((folder / "service.log").read_text())
             time.sleep(0.2)
         yield Server(process, port)
     finally:
@@ -139,9 +144,9 @@ def _is_ready(port):
 
 @contextmanager
 def serving(project, settings=""):
-    (project / "darwo.toml").write_text(f"embedded = true\n[serving]\n{settings}")
+    (project / "darwo.toml").write_text(f"[serving]\n{settings}")
     with running(project, "darwo", "serve") as server:
-        while "Ready" not in (project / "server.log").read_text():
+        while "Ready" not in (project / "service.log").read_text():
             time.sleep(0.1)
         yield server
 
@@ -183,8 +188,34 @@ def print_costs(project, requests, usual, baseline):
         row("`/weight`, both keys read from SQLite", server.cost(weight, 4000))
         row("The same, on one connection", server.cost(weight, 3000, connections=1))
         row("`/rerank`, 200 candidates, with the decision log", server.cost(rerank, 8000))
-    if not darwo.load(project=project).model.blind.regressor:
+    if not darwo.load(project=project).model.blind.predictors.keys() - {"features"}:
         print("\nThis log gave /weight nothing to learn, so it read no features.")
+
+
+def print_on_redis(project, requests, baseline):
+    """With Redis healthy, then frozen under load."""
+    weight = encoded("/weight", (page for page, _ in requests.pages(1000)))
+    rerank = encoded("/rerank", requests.columns(200, 100))
+    with Redis(project) as redis:
+        redis.configure(project)
+        placement = darwo.load(project=project).model.placement
+        observed = Observed.of(requests.log, placement)
+        fresh = np.full(len(observed.profile), now())
+        Online(Project.open(project), 10).push(replace(observed, timestamp=fresh))
+        with serving(project, "feature_cache_seconds = 0") as server:
+            many, one = server.cost(weight, 3000), server.cost(weight, 2000, connections=1)
+            mixed = [request for pair in zip(weight, rerank, strict=False) for request in pair]
+            with redis.frozen():
+                load = server.drive(mixed, 5000, connections=64, rate=1000)
+    (project / "feature_store.yaml").unlink()
+    print(
+        f"\nWith both keys read from Redis, /weight costs {many:.0f} µs ({baseline / many:.0f}x "
+        f"cheaper than the baseline), and {one:.0f} µs ({baseline / one:.0f}x) on one connection."
+    )
+    print(
+        f"With Redis frozen for 5 s, the slowest /weight took {1e3 * load.latencies[::2].max():.0f}"
+        f" ms, and the slowest /rerank {1e3 * load.latencies[1::2].max():.1f} ms."
+    )
 
 
 def print_under_load(project, usual, soak):
@@ -234,17 +265,19 @@ def main():
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
         os.environ["BENTOML_HOME"] = str(scratch / "bentoml")
-        for name in ("DARWO_PROJECT", "DARWO_TOKEN"):
+        for name in ("DARWO_PROJECT", "DARWO_TOKEN", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
             os.environ.pop(name, None)
-        (scratch / "darwo.toml").write_text("embedded = true")
         log = arguments.log or str(scratch / "log.parquet")
         if not arguments.log:
-            run(scratch, "-m", "darwo", "simulate", "--impressions", "20000", "--out", log)
+            run(scratch, "-m", "darwo", "simulate", "--impressions", "8000", "--out", log)
         run(scratch, "-m", "darwo", "train", log)
         run(scratch, "-m", "darwo", "promote", "--force")
         requests = Requests(log)
         usual = requests.columns(200, 1000)
-        print_costs(scratch, requests, usual, baseline_cost(scratch, usual))
+        baseline = baseline_cost(scratch, usual)
+        print_costs(scratch, requests, usual, baseline)
+        if shutil.which("redis-server"):
+            print_on_redis(scratch, requests, baseline)
         print_in_process(scratch, requests)
         print_under_load(scratch, usual, arguments.soak)
 

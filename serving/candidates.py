@@ -2,8 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -29,10 +28,36 @@ class Candidates(NamedTuple):
     quality: Floats | None
 
 
+class _Digits(Sequence[str]):
+    """Integer ids as text. Spelling out only those that are shown halves a decision's cost."""
+
+    def __init__(self, numbers: Sequence[int]) -> None:
+        self._numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, row: Any) -> str:
+        return str(self._numbers[row])
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self._numbers)
+
+    def index(self, value: str, start: int = 0, stop: int = MAX_CANDIDATES) -> int:
+        return self._numbers.index(int(value), start, stop)
+
+
 def from_request(sent: Columns | list[Row]) -> Candidates:
     if isinstance(sent, Columns):
         return from_columns(*msgspec.structs.astuple(sent))
-    return from_columns(*(list(map(attrgetter(name), sent)) for name in Candidates._fields))
+    return from_columns(
+        [row.item_id for row in sent],
+        [row.price for row in sent],
+        [row.ptr for row in sent],
+        [row.ad_rate for row in sent],
+        [row.fee_rate for row in sent],
+        [row.quality for row in sent],
+    )
 
 
 def from_mapping(sent: Mapping[str, Any]) -> Candidates:
@@ -56,8 +81,10 @@ def from_columns(
 
 
 def _listed(name: str, column: Any) -> Sequence[Any]:
-    values = column.tolist() if hasattr(column, "tolist") else column
-    if not isinstance(values, list | tuple):
+    if isinstance(column, (list, tuple)):
+        return column
+    values = column.tolist() if hasattr(column, "tolist") else None
+    if not isinstance(values, list):
         raise InputError(f"candidates.{name} must be a list.")
     return values
 
@@ -70,6 +97,8 @@ def _ids(values: Sequence[Any]) -> Sequence[str]:
     try:
         "".join(values)  # The quickest check that all are text.
     except TypeError:
+        if set(map(type, values)) == {int} and len(set(values)) == len(values):
+            return _Digits(values)
         values = list(map(_digits, values))
     distinct = set(values)
     if len(distinct) < len(values):
@@ -89,7 +118,7 @@ def _digits(value: Any) -> str:
 def _numbers(name: str, column: Any, size: int) -> Floats:
     if type(column) is np.ndarray and column.dtype is _FLOAT64 and column.shape == (size,):
         return np.ascontiguousarray(column)
-    values = column if type(column) is list else _listed(name, column)
+    values = _listed(name, column)
     if len(values) != size:
         raise InputError(f"candidates.{name} has {len(values)} values for {size} item ids.")
     try:
@@ -101,13 +130,14 @@ def _numbers(name: str, column: Any, size: int) -> Floats:
 
 def _optional_numbers(name: str, column: Any, size: int) -> Floats | None:
     """A null is a value that was not given. NaN is a fault, as in any other column."""
-    values = _listed(name, column)
-    nulls = values.count(None)
-    if nulls == size == len(values):
-        return None
-    numbers = _numbers(
-        name, [np.nan if v is None else v for v in values] if nulls else column, size
-    )
+    try:
+        numbers, nulls = _numbers(name, column, size), 0
+    except InputError:
+        values = _listed(name, column)
+        nulls = values.count(None)
+        if nulls == size == len(values):
+            return None
+        numbers = _numbers(name, [np.nan if value is None else value for value in values], size)
     if np.count_nonzero(np.isfinite(numbers)) < size - nulls:
         raise InputError(f"candidates.{name} has NaN or infinity. Send null for an unknown value.")
     return numbers

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +19,19 @@ from darwo.tables.write import replacing
 FORMAT = {"darwo.decision_log": "1"}
 
 
+class Piece(NamedTuple):
+    impressions: pa.Table
+    candidates: pa.Table
+    sizes: Ints
+
+
 class DecisionLog:
     name = "decision log"
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def pack(self, served: Sequence[Served]) -> pa.Table:
+    def pack(self, served: Sequence[Served]) -> Piece:
         impressions = impressions_of(served)
         of_impression = {
             "impression_id": impressions.impression_id,
@@ -50,15 +57,19 @@ class DecisionLog:
             },
             "position": _positions(served, impressions.offsets),
         }
-        owners = pa.array(impressions.owners)
-        repeated = {name: column.take(owners) for name, column in of_impression.items()}
-        return pa.table(repeated | of_candidate, metadata=FORMAT)
+        return Piece(pa.table(of_impression), pa.table(of_candidate), impressions.sizes)
 
-    def write(self, pieces: list[pa.Table]) -> None:
+    def write(self, pieces: list[Piece]) -> None:
+        impressions = pa.concat_tables(piece.impressions for piece in pieces)
+        candidates = pa.concat_tables(piece.candidates for piece in pieces)
+        sizes = np.concatenate([piece.sizes for piece in pieces])
+        repeated = impressions.take(np.repeat(np.arange(len(sizes)), sizes))
+        names = [*repeated.column_names, *candidates.column_names]
+        rows = pa.table([*repeated.columns, *candidates.columns], names, metadata=FORMAT)
         now = datetime.now(UTC)
         path = self._folder / f"{now:%Y-%m-%d}" / f"{now:%H%M%S}-{secrets.token_hex(6)}.parquet"
         with replacing(path) as file:
-            pq.write_table(pa.concat_tables(pieces), file)
+            pq.write_table(rows, file, use_dictionary=repeated.column_names)
 
 
 def _texts(values: Sequence[str | None]) -> pa.Array:

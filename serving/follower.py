@@ -59,7 +59,12 @@ class Follower:
 
     def lineup(self, strict: bool = True) -> Lineup:
         """Unless `strict`, an experiment that cannot run does not hold up a new champion."""
-        lineup = Lineup(self._entry(self._registry.resolve(CHAMPION)), plan=self._plan)
+        try:
+            champion = self._registry.resolve(CHAMPION)
+        except InputError:
+            self._models.clear()  # A registry that was emptied gives out the same numbers again.
+            raise
+        lineup = Lineup(self._entry(champion), plan=self._plan)
         try:
             if self._settings.study:
                 lineup = self._with_study(lineup, self._settings.study)

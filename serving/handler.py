@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from darwo.errors import InputError
+from darwo.errors import InputError, TooLargeError
 from darwo.project import Project
 from darwo.ranking.decision import Decision
 from darwo.serving import candidates, deployment, metrics
@@ -25,6 +25,7 @@ from darwo.serving.request import BatchAnswer, BatchRequest, RerankRequest, Weig
 from darwo.serving.served import Served
 from darwo.serving.split import Split
 
+MAX_IMPRESSIONS = 100_000
 WATCH_SECONDS = 0.1
 # How long a new model waits for the online store to open: at the start, and while serving.
 FIRST_PATIENCE, LATER_PATIENCE = 60, 2.5
@@ -59,6 +60,8 @@ class Handler:
 
     async def rerank_batch(self, request: BatchRequest) -> BatchAnswer:
         """One lineup answers the whole batch, and a batch that is refused leaves no record."""
+        if len(request.impressions) > MAX_IMPRESSIONS:
+            raise TooLargeError(f"impressions has over {MAX_IMPRESSIONS:,}. Send them in parts.")
         split = self._split
         served = []
         turn_ends = time.monotonic() + BATCH_TURN_SECONDS

@@ -51,7 +51,9 @@ def launch(project: Project, host: str = "127.0.0.1", port: int = 0) -> Iterator
 @contextmanager
 def stoppable() -> Iterator[None]:
     """Lets SIGTERM, SIGHUP and Ctrl-C end the block quietly, with its clean-up done."""
-    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    stops = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        stops.append(signal.SIGHUP)
     before = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         yield

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import bentoml
+from bentoml.serving import running_inside_container
 from starlette.types import ASGIApp
 
 from darwo import frameworks
@@ -63,6 +64,7 @@ def _over_http(name: str) -> Answer:
     name="darwo",
     service_class=Guarded,
     workers=_project.settings.serving.workers,
+    http={"host": "0.0.0.0" if running_inside_container() else "127.0.0.1"},
     logging={"access": {"enabled": False}},
     metrics={"enabled": False},  # BentoML's would keep a series for each path that is ever asked.
     monitoring={"enabled": False},

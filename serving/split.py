@@ -9,6 +9,7 @@ import numpy as np
 from darwo.ranking.aggregates import aggregates
 from darwo.ranking.blind import BlindWeigher
 from darwo.ranking.decider import Decider
+from darwo.ranking.profile import HISTORY_SIZE
 from darwo.serving.lineup import Entry, Lineup
 
 
@@ -30,7 +31,10 @@ class Arm:
         item_id = [str(item) for item in range(len(price))]
         self.decider.decide(item_id, price, ptr, ad_rate)
         self.decider.decide(item_id, price, ptr, ad_rate, ad_rate, ptr)
-        self.weigher.weigh(aggregates(price, ptr, ad_rate), None, None, "", "")
+        history = np.ones(HISTORY_SIZE)
+        self.weigher.weigh(aggregates(price, ptr, ad_rate), None, None)
+        self.weigher.weigh(None, history, None)
+        self.weigher.weigh(None, None, history)
 
 
 class Split:

@@ -28,7 +28,8 @@ def serve():
 
 def test_the_log_holds_every_candidate_and_reads_as_an_impression_log(serve, tmp_path):
     filtered = changed(impression(1, 3, unit_id=7, impression_id="x"), quality=[0.1, None, 0.9])
-    served = [serve(body) for body in (filtered, impression(2, 10), impression(3, 0))]
+    numbered = changed(impression(2, 10), item_id=list(range(10)))
+    served = [serve(body) for body in (filtered, numbered, impression(3, 0))]
     log = Backlog(DecisionLog(tmp_path), PATIENCE)
     for one in served:
         log.add(one)

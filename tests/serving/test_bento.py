@@ -9,6 +9,7 @@ import tarfile
 from contextlib import contextmanager, suppress
 
 import httpx
+import psutil
 
 from tests.servers import free_port
 from tests.serving.harness import PATIENCE, Client, copy_of, eventually, impression
@@ -40,7 +41,7 @@ def exported(project, folder):
 @contextmanager
 def bentoml_serve(home, tag, **environment):
     port = free_port()
-    command = ["bentoml", "serve", tag, "--host", "127.0.0.1", "--port", str(port)]
+    command = ["bentoml", "serve", tag, "--port", str(port)]
     process = subprocess.Popen(
         [*UNPRIVILEGED, sys.executable, "-m", *command],
         env=os.environ | {"BENTOML_HOME": str(home)} | environment,
@@ -55,6 +56,8 @@ def bentoml_serve(home, tag, **environment):
     try:
         with Client(f"http://127.0.0.1:{port}") as client:
             eventually(ready)
+            listening = psutil.Process(process.pid).net_connections("tcp")
+            assert {one.laddr.ip for one in listening} == {"127.0.0.1"}
             yield client
     finally:
         process.terminate()

@@ -33,7 +33,14 @@ BAD_IMPRESSIONS = [
     (changed(BODY, price=[1, 10**400, 1]), "price"),
     *[
         (changed(BODY, item_id=ids), "item_id")
-        for ids in (["a", "b", "a"], ["7", 7, "b"], ["a", "", "b"], [1, 2.0, 3], [True, 2, 3])
+        for ids in (
+            ["a", "b", "a"],
+            ["7", 7, "b"],
+            [7, 8, 7],
+            ["a", "", "b"],
+            [1, 2.0, 3],
+            [True, 2, 3],
+        )
     ],
     (BODY | {"marketplace": ["US"]}, "marketplace"),
     (BODY | {"unit_id": "u" * 1001}, "unit_id"),
@@ -139,6 +146,11 @@ def test_the_limit_on_candidates(service, ranker):
         assert (answer.status_code, "20,000" in answer.json()["error"]) == (413, True)
     with pytest.raises(InputError, match="20,000"):
         ranker.rerank(over)
+
+
+def test_the_limit_on_a_batch(service):
+    answer = service.send_json("/rerank_batch", {"impressions": [{"candidates": []}] * 100_001})
+    assert (answer.status_code, "100,000" in answer.json()["error"]) == (413, True)
 
 
 def test_weight_has_no_slate(service):

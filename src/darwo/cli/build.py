@@ -7,7 +7,7 @@ from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """Build a bento from the champion, to serve, export or containerize with BentoML.
 
-    Example: darwo build && bentoml serve darwo:latest --host 127.0.0.1
+    Example: darwo build && bentoml serve darwo:latest
     """
     from darwo.serving.bento import build
 
@@ -19,5 +19,5 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         {"tag": built.tag, "version": version, "variables": built.variables},
         f"Built {built.tag}. It serves {built.lineup}.",
         *(f"Its feature store needs {name} in the environment." for name in built.variables),
-        f"Next: bentoml serve {built.tag} --host 127.0.0.1",
+        f"Next: bentoml serve {built.tag}",
     )
