@@ -68,7 +68,12 @@ def test_a_test_of_ranking_policies_by_marketplace(lift):
 def test_people_see_intervals_traffic_and_mismatches(lift, tmp_path):
     text = TOTALS.replace("new,10000,22000,990", "[bold]new,11000,24200,1200")
     shown = lift(text, "--out", tmp_path / "lifts.csv").stdout
-    for part in ("[bold]new", "+10.00% (+7.94, +12.06)", "x traffic", "Sample ratio mismatch"):
+    for part in (
+        "[bold]new",
+        "+10.00% (+7.94, +12.06)",
+        "needs 100x+ traffic",
+        "Sample ratio mismatch",
+    ):
         assert part in shown
     assert list(pd.read_csv(tmp_path / "lifts.csv")["metric"]) == ["scale", "ctr"]
     assert "No sample ratio mismatch" in lift(text, "--share", "control=47.6%").stdout

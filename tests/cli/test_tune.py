@@ -139,6 +139,7 @@ def test_bad_commands_name_the_cause(tune):
         ("start", "other", *START, "--threshold", "UK=0.2:0.6"): "control",
         ("start", "other", *START[2:], "--threshold", "quality=0,2:0,6"): "not a number",
         ("start", "other", *START, "--penalty", "3"): "--method",
+        ("start", "other", *START, "--min-chance", "90"): "min_chance",
         ("ask", "--arm", "0.7"): "bounds",
         ("ask", "--arm", "0.55"): "is the control",
         ("status", "--study", "other"): "Choose from: filter",

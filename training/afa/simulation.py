@@ -17,7 +17,7 @@ from darwo.training.afa.steps import Steps
 
 NAMES = ("quality", "US", "UK", "DE", "AU")
 BOUNDS, CURRENT = (0.2, 0.6), 0.55
-WEEKLY_QUERIES = 20_000_000
+WEEKLY_QUERIES = 5_000_000
 
 
 @dataclass(frozen=True)

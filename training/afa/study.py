@@ -47,6 +47,7 @@ def new_tuner(plan: Plan) -> Tuner:
         plan.seed,
         max_quality_loss=plan.max_quality_loss,
         max_revenue_loss=plan.max_revenue_loss,
+        min_chance=plan.min_chance,
         method=method,
     )
 
@@ -79,6 +80,8 @@ def asking(
             new += tuner.ask(wanted, pending + new)
     if len(pending + new) > MAX_ASKED:
         raise InputError(f"At most {MAX_ASKED} arms can be pending. Tell or drop some first.")
+    if new and len(pending + new) + len(study.arms("told")) > MAX_TOLD:
+        raise InputError(f"A study has at most {MAX_TOLD} arms. Go on with `tune start --from`.")
     rounds = study.rounds()
     latest = max(rounds, default=0)
     states = {arm.state for arm in rounds.get(latest, [])}

@@ -1,5 +1,6 @@
 """`darwo tune`."""
 
+import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -153,6 +154,7 @@ def status(
     steps = Steps.resume(open_project(project), study)
     recommendation, names = steps.recommend(), steps.studies.names()
     uri = steps.studies.tracking.shown_uri
+    viewer = uri if uri.startswith("http") else f"mlflow ui --backend-store-uri {shlex.quote(uri)}"
     others = ", ".join(name for name in names if name != steps.study.name)
     result = {"recommendation": asdict(recommendation), "studies": names, "tracking_uri": uri}
     emit(
@@ -161,7 +163,7 @@ def status(
         describe_plan(steps.study),
         *[describe_arms(steps.study)] * bool(steps.study.records),
         *describe_recommendation(recommendation),
-        f"Each round's figure is in MLflow: mlflow ui --backend-store-uri {uri}",
+        f"Each round's figure is in MLflow: {viewer}",
         *[f"Other studies: {others}"] * bool(others),
     )
 

@@ -36,6 +36,10 @@ def start(
     max_ctr_loss: Annotated[float | None, _loss("CTR")] = None,
     max_quality_loss: Annotated[float | None, _loss("quality")] = None,
     max_revenue_loss: Annotated[float | None, _loss("ad revenue")] = None,
+    min_chance: Annotated[
+        float | None,
+        typer.Option(help="The least chance that a recommendation keeps these. Default: 0.7."),
+    ] = None,
     method: Annotated[
         Literal["default", "paper-pi", "paper-ei"] | None,
         typer.Option(help="darwo's own optimizer, or the paper's with PI or EI."),
@@ -76,6 +80,7 @@ def start(
         "max_ctr_loss": max_ctr_loss,
         "max_quality_loss": max_quality_loss,
         "max_revenue_loss": max_revenue_loss,
+        "min_chance": min_chance,
         "method": method,
         "reward": reward,
         "penalty": penalty,

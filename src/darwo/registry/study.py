@@ -22,6 +22,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     max_ctr_loss: float
     max_quality_loss: float | None = None
     max_revenue_loss: float | None = None
+    min_chance: float = 0.7
     method: Literal["default", "paper-pi", "paper-ei"] = "default"
     reward: float | None = None
     penalty: float | None = None
