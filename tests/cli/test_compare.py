@@ -7,7 +7,6 @@ import pytest
 
 from darwo.registry.tracking import Run, Tracking
 from darwo.training.policies import POLICIES
-from darwo.training.report import publish
 from darwo.training.simulate import simulate
 
 REQUIRED = ["impression_id", "item_id", "price", "ptr", "ad_rate"]
@@ -22,8 +21,8 @@ def test_the_verdicts_command_ships_what_it_promised(cli, project, log, tmp_path
     (project.root / "darwo.toml").write_text("purchase_margin = 10\nrevenue_margin = 5")
     source = tmp_path / "it's my log; 1.parquet"
     log.to_parquet(source)
-    result = cli("compare", source, "--max-purchase-loss", 1, "--project", project.root, "--json")
-    found = json.loads(result.stdout)
+    compare = ("compare", source, "--max-purchase-loss", 1, "--project", project.root, "--json")
+    found = json.loads(cli(*compare).stdout)
     assert [one["policy"] for one in found["policies"]] == list(POLICIES)
 
     train, promote = (shlex.split(part)[1:] for part in found["verdict"]["command"].split(" && "))
@@ -37,7 +36,11 @@ def test_the_verdicts_command_ships_what_it_promised(cli, project, log, tmp_path
     logged = Run(Tracking(project), found["run_id"]).artifacts()
     copy = Path(logged.download_artifacts("report.html", str(tmp_path)))
     assert copy.read_bytes() == (project.root / "report.html").read_bytes()
-    assert publish.page_path(project, None) == Path(found["report"])
+
+    again = json.loads(cli(*compare).stdout)
+    behind = {one["policy"] for one in again["policies"] if one["behind_champion"]}
+    assert "fixed" in behind
+    assert trained["policy"] not in behind
 
 
 def test_a_bare_log_with_a_goal_out_of_reach_is_reported_though_mlflow_is_broken(

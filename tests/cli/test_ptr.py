@@ -76,13 +76,14 @@ def test_the_split_goes_by_time_whatever_the_order_of_rows(cli, log, fitted, tmp
     ("features", "cause"),
     [
         ("sales", "Use a longer log"),
-        ("sales,purchased", "purchased cannot be a feature"),
+        ("sales,Purchased", "purchased cannot be a feature"),
         ("salez", "salez"),
+        ("brand", "--text-features"),
         ("", "No features"),
     ],
 )
 def test_a_fit_that_cannot_work_says_why(cli, log, tmp_path, features, cause):
-    log.head(500).to_parquet(tmp_path / "log.parquet")
+    log.head(500).assign(brand="acme").to_parquet(tmp_path / "log.parquet")
     result = cli(
         "ptr", "fit", tmp_path / "log.parquet", "--features", features, "--project", tmp_path
     )

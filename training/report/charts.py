@@ -28,7 +28,7 @@ def frontier(figure: Figure, report: Report) -> None:
     axes.axvspan(goal, right, color=GREEN, alpha=0.07, lw=0, label="Purchases meet the goal")
     for limit, colour, label in (
         (curves.slate_limit, PURPLE, "Limit of any slate"),
-        (curves.weight_limit, BLUE, "Limit of any weight"),
+        (curves.weight_limit, BLUE, "Limit of weights in budget"),
     ):
         axes.plot(limit.purchases, limit.ad_revenue, "--", color=colour, lw=1.3, label=label)
     sweep = curves.fixed_weights
@@ -105,5 +105,5 @@ def reliability(figure: Figure, found: Reliability) -> None:
     axes.set(xlabel="Mean ptr", ylabel="Share purchased", xlim=(0, top), ylim=(0, top))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.legend(loc="upper left")

@@ -14,7 +14,7 @@ from darwo.training.problem import Problem
 _POINTS = 121
 _WEIGHT_BINS = 14
 _FEWEST_IN_BIN = 10
-_ANCHORS = 8
+_ANCHORS = 16
 _MOST_TRIALS = 12
 _LARGEST_MULTIPLIER = 1000.0
 _CLOSE_ENOUGH = 0.02

@@ -14,6 +14,8 @@ _STYLE = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.09,
     "svg.fonttype": "none",
     "svg.hashsalt": "darwo",
     "text.parse_math": False,

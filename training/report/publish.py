@@ -10,12 +10,14 @@ from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry.models import CHAMPION, Registry
 from darwo.registry.tracking import Tracking
+from darwo.settings.schema import Settings
 from darwo.tables.sources import shown
 from darwo.tables.write import replacing
 from darwo.training.dataset import load_dataset
 from darwo.training.report.comparison import Trial
 from darwo.training.report.page import MARK, render
 from darwo.training.report.report import Report, build_report
+from darwo.training.train import with_champions_filter
 
 _log = logging.getLogger("darwo")
 
@@ -34,8 +36,9 @@ def compare_log(
     project: Project, source: str, scheduler: str | None, page: Path, command: Callable[[str], str]
 ) -> tuple[Report, str | None]:
     """The report, and its MLflow run. The page is written even when MLflow is down."""
-    dataset = load_dataset(source, project.settings, scheduler)
-    report = build_report(Trial(dataset, project.settings, _champion(project)), command)
+    champion, settings = _champion_and_settings(project)
+    dataset = load_dataset(source, settings, scheduler)
+    report = build_report(Trial(dataset, settings, champion), command)
     with progress.step("Writing the report"):
         with replacing(page) as file:
             file.write(render(report, Path(shown(source)).name).encode(errors="replace"))
@@ -46,14 +49,16 @@ def compare_log(
             return report, None
 
 
-def _champion(project: Project) -> Model | None:
+def _champion_and_settings(project: Project) -> tuple[Model | None, Settings]:
+    """The settings are those that `train` would use."""
     try:
         registry = Registry(project)
         version = registry.aliases().get(CHAMPION)
-        return registry.load(version) if version else None
+        champion = registry.load(version) if version else None
+        return champion, with_champions_filter(registry, project.settings)
     except DarwoError as error:
         _log.warning("The policies were not compared with the champion. %s", error)
-        return None
+        return None, project.settings
 
 
 def _track(project: Project, report: Report, page: Path) -> str:

@@ -51,6 +51,7 @@ class Report(Struct):
     kl_budget: float
     goal: Goal
     placement: Placement
+    quality_thresholds: dict[str, float]
     log: LogFacts
     current: Current
     marketplaces: list[Segment]
@@ -83,6 +84,7 @@ def build_report(trial: Trial, command: Callable[[str], str]) -> Report:
             kl_budget=trial.earlier.kl_budget,
             goal=later.goal,
             placement=later.placement,
+            quality_thresholds=trial.settings.quality_thresholds,
             log=LogFacts(
                 dataset.impressions,
                 dataset.candidates,

@@ -75,7 +75,7 @@ class Segments:
             np.bincount(self._codes, side[:, column])[self._judged]
             for side in (earned, self._current)
         )
-        return np.divide(after - before, before, out=np.zeros(len(before)), where=before > 0)
+        return np.asarray((after - before) / np.where(before > 0, before, np.inf))
 
     def _named(self, code: int) -> Segment:
         return self._segment(self._names[code], self._codes == code)

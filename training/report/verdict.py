@@ -38,7 +38,7 @@ def verdict(comparison: Comparison, current: Floats, command: Callable[[str], st
     """`current` is each impression's earnings today. `command` says how to ship a policy."""
     best = leader(comparison.results)
     if not _gains(best):
-        reason = "No policy gains ad revenue on this log and keeps the goal."
+        reason = "No policy that keeps the goal shows a clear gain in ad revenue on this log."
         looser = "To trade purchases for ad revenue, compare again with --max-purchase-loss."
         remedy = next(iter(comparison.out_of_reach.values()), looser)
         return Verdict(None, "Keep the current weight.", [reason, remedy])

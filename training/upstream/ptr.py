@@ -1,5 +1,6 @@
 """Fitting a purchase model into an MLflow run, and adding its `ptr` to a log."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,10 @@ from darwo import progress
 from darwo.errors import InputError
 from darwo.project import Project
 from darwo.registry.tracking import Run, Tracking
-from darwo.tables.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column
+from darwo.settings.schema import Settings
+from darwo.tables.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column, Wanted
 from darwo.tables.read import FILE, ROW, read_table
-from darwo.tables.write import write_table
+from darwo.tables.write import write_table, writer_for
 from darwo.training.upstream.lambdamart import PARAMETERS, fit_purchase_model
 from darwo.training.upstream.purchase_model import PurchaseModel, decode_purchase_model
 
@@ -28,7 +30,9 @@ def fit(
     project: Project, source: str, numbers: Sequence[str], texts: Sequence[str]
 ) -> tuple[str, dict[str, float]]:
     """The id of the run that holds the model, and the model's held-out figures."""
-    features = _feature_columns(numbers, texts)
+    features = _feature_columns(
+        *([_own_name(name, project.settings) for name in names] for names in (numbers, texts))
+    )
     if not features:
         raise InputError("No features were named. List columns, as in --features sales,rating.")
     if unusable := [column.name for column in features if column.name in _NO_FEATURES]:
@@ -36,9 +40,8 @@ def fit(
             f"{unusable[0]} cannot be a feature: it is an outcome, or tells impressions apart. "
             "Name only what is known of a candidate before it is ranked."
         )
-    needed = [IMPRESSION_ID, TIMESTAMP, Column("purchased", "flag"), _optional("item_id")]
     with progress.step("Reading the log"):
-        table = read_table(source, _merged(needed, features), project.settings)
+        table = _read_examples(source, features, project.settings)
     model, figures = fit_purchase_model(
         table,
         [column.name for column in features if column.kind != "text"],
@@ -57,6 +60,7 @@ def fit(
 
 def predict(project: Project, source: str, out: Path, run_id: str | None) -> tuple[str, int]:
     """Writes the log with a new `ptr`. Returns the run that was used, and the number of rows."""
+    writer_for(out)
     tracking = Tracking(project)
     run_id = _find_run(tracking, run_id)
     model = _load(Run(tracking, run_id))
@@ -70,6 +74,20 @@ def predict(project: Project, source: str, out: Path, run_id: str | None) -> tup
     return run_id, len(table)
 
 
+def _read_examples(source: str, features: Sequence[Column], settings: Settings) -> pa.Table:
+    outcome = Column("purchased", "flag", blanks=True)
+    columns = _merged([IMPRESSION_ID, TIMESTAMP, outcome, _optional("item_id")], features)
+    try:
+        table = read_table(source, columns, settings)
+    except InputError as error:
+        if "not a number" not in str(error):
+            raise
+        raise InputError(f"{error}\nName a column of words under --text-features.") from None
+    if unknown := table["purchased"].null_count:
+        logging.getLogger("darwo").warning(f"Left out {unknown:,} rows whose purchased is empty.")
+    return table.filter(table["purchased"].is_valid())
+
+
 def _feature_columns(numbers: Sequence[str], texts: Sequence[str]) -> list[Column]:
     """darwo's own columns keep their kind, so `category` is text wherever it is named."""
     columns = _merged(
@@ -77,6 +95,12 @@ def _feature_columns(numbers: Sequence[str], texts: Sequence[str]) -> list[Colum
         [Column(name, "text") for name in texts],
     )
     return [replace(column, required=True, blanks=True) for column in columns]
+
+
+def _own_name(heading: str, settings: Settings) -> str:
+    """darwo's name for a column that it knows, such as `ad_rate` for `Ad Rate`."""
+    names = (*_KNOWN, *_NO_FEATURES)
+    return next((one for one in names if Wanted([Column(one)], settings).known([heading])), heading)
 
 
 def _optional(name: str) -> Column:

@@ -46,7 +46,7 @@ class Slot(Struct):
 
 def estimate_slots(log: Exploration, slots: int) -> list[Slot]:
     shown = np.bincount(log.slot, minlength=slots)[:slots]
-    clicks = np.bincount(log.slot, log.clicked, minlength=slots)[:slots]
+    clicks = np.bincount(log.slot, log.clicked, minlength=slots)[:slots].astype(np.int64)
     _require_clicks(clicks)
     if log.ptr is not None:
         _require_shuffled(log, log.ptr, slots)
@@ -58,7 +58,7 @@ def estimate_slots(log: Exploration, slots: int) -> list[Slot]:
         )
     falling = isotonic_regression(estimate, weights=shown, increasing=False).x
     low, high = (estimate * np.exp(side * _Z_95 * error) for side in (-1, 1))
-    columns = (shown, clicks.astype(np.int64), estimate, low, high, falling / falling[0])
+    columns = (shown, clicks, estimate, low, high, falling / falling[0])
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return [Slot(number, *row) for number, row in enumerate(rows, start=1)]
 
@@ -77,7 +77,7 @@ def cautions(log: Exploration, slots: list[Slot]) -> list[str]:
     return notes
 
 
-def _require_clicks(clicks: Floats) -> None:
+def _require_clicks(clicks: Ints) -> None:
     fewest = int(clicks.min())
     if fewest < MIN_CLICKS:
         more = f"about {math.ceil(MIN_CLICKS / fewest)} times as much" if fewest else "more"
@@ -123,9 +123,9 @@ def _against_first_slot(log: Exploration, values: Floats, slots: int) -> tuple[F
     return ratio, error
 
 
-def _stratified_sum(values: Floats, stratum: Ints, weights: Floats) -> tuple[float, Floats]:
+def _stratified_sum(values: Floats, stratum: Ints, weights: Floats) -> tuple[np.float64, Floats]:
     """The weighted sum of the strata's means, and each value's pull on its logarithm."""
     counts = np.maximum(np.bincount(stratum, minlength=len(weights)), 1)
     means = np.bincount(stratum, values, minlength=len(weights)) / counts
-    total = weights @ means
+    total = np.sum(weights * means)
     return total, (weights / counts)[stratum] * (values - means[stratum]) / total

@@ -104,7 +104,7 @@ def _table(report: "Report") -> "RenderableType":
         "Purchases",
         "Total\nrevenue",
         "Gate",
-        "Of each\nlimit",
+        "Of the\nlimits",
         "Over\nbudget",
         "Fall\nback",
         "µs",

@@ -1,3 +1,5 @@
+"""`darwo ptr`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -5,7 +7,11 @@ import typer
 
 from darwo.cli.shared import JsonOption, LogArgument, ProjectOption, emit, open_project
 
-group = typer.Typer(help="A purchase model, for a log that has no ptr.", no_args_is_help=True)
+group = typer.Typer(
+    help="Fit and use a purchase model, for a log that has no ptr.\n\n"
+    "Example: darwo ptr fit log.parquet --features price,sales",
+    no_args_is_help=True,
+)
 
 
 @group.command()

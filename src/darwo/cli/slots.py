@@ -1,3 +1,5 @@
+"""`darwo slots`."""
+
 from typing import Annotated
 
 import typer
