@@ -19,13 +19,15 @@ from darwo.feature_repo.online import Online
 from darwo.project import Project
 
 
-def check_registry(project: Project) -> None:
-    """Raises if the registry does not answer, or darwo's definitions could not be applied."""
+def check_stores(project: Project) -> None:
+    """Raises if a team's servers do not answer, or darwo's definitions could not be applied."""
     config, file = repo_config(project, PATIENT_SECONDS), registry_file(project)
     if file is None or file.exists():  # Opening a missing one would create it.
         with guarded(project):
             feast = FeatureStore(str(project.root), config)
             refuse_to_overwrite(feast, views.define(project.settings, project.state))
+    if config.online_store.type == "redis":  # Other stores have no table to read before `train`.
+        Online(project).read([], [("", "")])
 
 
 def newest_online_age(project: Project) -> float | None:

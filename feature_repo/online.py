@@ -1,13 +1,10 @@
 """Histories in Feast's online store. No registry is read, so only the store itself need be up."""
 
-import os
-import sqlite3
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +16,13 @@ from feast.protos.feast.types.Value_pb2 import DoubleList, Value
 from darwo.errors import StoreError
 from darwo.feature_repo import views
 from darwo.feature_repo.config import guarded, repo_config, sqlite_file
+from darwo.feature_repo.connection import connect
 from darwo.feature_repo.history import DAY, Histories, Keys, Observed, keys_of, now
 from darwo.feature_repo.views import AS_OF, COUNT, LAST_SEEN, RESPONSE
 from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
 from darwo.ranking.model import Floats, Ints
+from darwo.ranking.profile import STAMP
 
 Name = tuple[str, ...]
 Row = dict[str, Value]
@@ -44,6 +43,7 @@ class Online:
         self._config = repo_config(project, timeout)
         self._file = sqlite_file(project)
         self._views = views.define(project.settings, project.state).stored
+        self._reusable = True
 
     def read(
         self, seeds: Sequence[str], categories: Sequence[tuple[str, str]]
@@ -82,8 +82,8 @@ class Online:
         histories = Histories.empty(len(names))
         with self._exclusive():
             for i, row in enumerate(self._live_rows(view, names)):
-                if row:
-                    histories.mean[i], histories.count[i] = _mean(row), row[COUNT].double_val
+                if row and _is_alike(mean := _mean(row), profile[-1]):
+                    histories.mean[i], histories.count[i] = mean, row[COUNT].double_val
                     histories.latest[i] = row[AS_OF].int64_val
             histories.fold(key, timestamp, profile, self._settings.half_life_days)
             self._write(view, {name: _row(histories, i, 0) for i, name in enumerate(names)})
@@ -92,7 +92,8 @@ class Online:
         with self._exclusive():
             names = list(fresh)
             for name, stored in zip(names, self._live_rows(view, names), strict=True):
-                if stored and _is_later(stored, fresh[name]):
+                new = fresh[name]
+                if stored and _is_later(stored, new) and _is_alike(_mean(stored), _mean(new)):
                     del fresh[name]
             self._write(view, fresh)
 
@@ -119,7 +120,7 @@ class Online:
     def _store(self) -> Any:
         store: Any = get_online_store_from_config(self._config.online_store)
         if self._file:
-            store._conn = _connect(self._file)
+            store._conn, self._reusable = connect(self._file, _LOCK_SECONDS)
             weakref.finalize(store, store._conn.close)
         return store
 
@@ -144,25 +145,12 @@ class Online:
             with guarded(self._project):
                 yield
         except StoreError:
-            self.__dict__.pop("_store", None)
+            self._reusable = False
             raise
-
-
-def _connect(file: Path) -> sqlite3.Connection:
-    """As Feast would, but creating nothing, and from a read-only folder too."""
-    if not file.exists():
-        raise StoreError(f"The online store {file} does not exist. Run `darwo train LOG`.")
-    # A reader of a write-ahead log must create that log, unless told that nobody writes.
-    frozen = not os.access(file.parent, os.W_OK) and not Path(f"{file}-wal").exists()
-    connection = sqlite3.connect(
-        f"{file.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}",
-        uri=True,
-        timeout=_LOCK_SECONDS,
-        detect_types=sqlite3.PARSE_DECLTYPES,
-        check_same_thread=False,
-    )
-    connection.execute("PRAGMA synchronous = NORMAL")
-    return connection
+        finally:
+            if not self._reusable:
+                self.__dict__.pop("_store", None)
+                self._reusable = True
 
 
 def _names(keys: Keys, chosen: Ints) -> list[Name]:
@@ -192,6 +180,11 @@ def _event_time(row: Row) -> datetime:
 def _is_later(stored: Row, fresh: Row) -> bool:
     """Only true times compare: not those in the future, nor an undated log's, counted from 1970."""
     return _UNDATED < fresh[LAST_SEEN].int64_val < stored[LAST_SEEN].int64_val <= now()
+
+
+def _is_alike(one: Sequence[float] | Floats, other: Sequence[float] | Floats) -> bool:
+    """Profiles measured under other weights, slots or fees do not mix: the new one replaces."""
+    return abs(one[STAMP] - other[STAMP]) < 1e-6
 
 
 def _mean(row: Row) -> list[float]:

@@ -58,7 +58,7 @@ class _Doctor:
         if not os.access(folder, os.W_OK):
             return "warning", f"{folder} is read-only: it can serve, but not train or promote."
         if (free := shutil.disk_usage(folder).free) < _ROOM_BYTES:
-            return "problem", f"The disk of {folder} has {free >> 20} MiB left. Make room."
+            return "warning", f"The disk of {folder} has {free >> 20} MiB left. Make room to train."
         return "ok", str(root)
 
     def mlflow(self) -> Verdict:
@@ -84,9 +84,9 @@ class _Doctor:
         config, file = read_config(self._project), config_file(self._project)
         if file == EMBEDDED:
             return "ok", "Embedded: DuckDB and SQLite."
-        from darwo.feature_repo.inspection import check_registry
+        from darwo.feature_repo.inspection import check_stores
 
-        check_registry(self._project)
+        check_stores(self._project)
         return "ok", f"Project {config['project']} of {file}, on {config['online_store']['type']}."
 
     def online_store(self) -> Verdict:

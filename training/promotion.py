@@ -1,6 +1,5 @@
 """Moving the champion alias, forwards through the gate or back to an earlier champion."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,11 +8,9 @@ from filelock import FileLock
 from darwo.errors import InputError, RefusedError
 from darwo.frameworks import cause_of
 from darwo.project import Project
-from darwo.ranking.aggregates import AGGREGATE_COUNT
 from darwo.ranking.blind import BlindWeigher
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Model
-from darwo.ranking.profile import HISTORY_SIZE
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.stored import BrokenModelError
 from darwo.training.evaluate import Evaluation
@@ -77,16 +74,11 @@ def rollback(project: Project) -> Move:
 def load_and_run(registry: Registry, version: str) -> Model:
     """The version, once it has answered with and without candidates, or BrokenModelError."""
     model = registry.load(version)
-    share, history = np.linspace(0.01, 0.2, 20), np.ones(HISTORY_SIZE)
+    share = np.linspace(0.01, 0.2, 20)
     items = [str(item) for item in range(len(share))]
     try:
-        weigher = BlindWeigher(model)
-        weights = [
-            Decider(model).decide(items, 100 * share, share[::-1].copy(), share).weight,
-            weigher.weigh(None, history, history, "", "").weight,
-            weigher.weigh(history[:AGGREGATE_COUNT], None, None, "", "").weight,
-        ]
-        if not all(map(math.isfinite, weights)):
+        decision = Decider(model).decide(items, 100 * share, share[::-1].copy(), share)
+        if not np.isfinite([decision.weight, *BlindWeigher(model).try_out()]).all():
             raise ValueError("it gives a weight that is not a number")
     except Exception as error:
         raise BrokenModelError(

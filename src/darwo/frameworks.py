@@ -19,6 +19,7 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }
 
+_LONGEST_CAUSE = 200
 _SECRETS = (
     re.compile(r"(://[^:/\s]*:)(.+)(?=@)"),
     re.compile(r"((?:password|passwd|pwd|secret|token)\w*\s*=\s*)([^,\n]+)", re.IGNORECASE),
@@ -44,7 +45,8 @@ def redacted(text: str, mask: Callable[[str], str] = lambda secret: "***") -> st
 
 def cause_of(error: BaseException) -> str:
     """A framework's error, as one short line that is safe to show."""
-    while (deeper := error.__cause__ or error.__context__) and isinstance(deeper, OSError):
-        error = deeper
-    lines = redacted(str(error)).strip().splitlines()
-    return lines[0][:300].rstrip(".") if lines else type(error).__name__
+    line = redacted(str(error)).strip().partition("\n")[0].rstrip(".")
+    # HTTP clients wrap a plain cause, such as a refused connection, in layers of detail.
+    if len(line) > _LONGEST_CAUSE and (deeper := error.__cause__ or error.__context__):
+        return cause_of(deeper)
+    return line[: 2 * _LONGEST_CAUSE] or type(error).__name__

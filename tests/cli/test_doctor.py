@@ -50,5 +50,5 @@ def test_servers_that_are_empty_or_down(cli, project, redis_server, monkeypatch)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     found = problems(cli, project.root)
     assert "MLFLOW_TRACKING_URI" in found["mlflow"]
-    assert "refused" in found["online store"]
+    assert "refused" in found["feast"]
     assert redis_server.password not in str(found)

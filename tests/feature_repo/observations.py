@@ -6,7 +6,7 @@ import pyarrow as pa
 from darwo.feature_repo.history import DAY, Observed
 from darwo.feature_repo.publish import publish
 from darwo.feature_repo.snapshots import snapshots_of
-from darwo.ranking.profile import PROFILE_SIZE
+from darwo.ranking.profile import PROFILE_SIZE, STAMP
 
 YEAR_2011 = 15_000 * DAY
 SEEDS = ["", "007", "7", "it's", "é 7"]
@@ -18,7 +18,9 @@ def observed(timestamps, seeds=None, categories=None, random=0):
     seeds = seeds or [SEEDS[i] for i in rng.integers(len(SEEDS), size=count)]
     categories = categories or [CATEGORIES[i] for i in rng.integers(len(CATEGORIES), size=count)]
     columns = (pa.array(column, pa.string()) for column in (*zip(*categories, strict=True), seeds))
-    return Observed(np.array(timestamps, np.int64), *columns, rng.random((count, PROFILE_SIZE)))
+    profile = rng.random((count, PROFILE_SIZE))
+    profile[:, STAMP] = 1
+    return Observed(np.array(timestamps, np.int64), *columns, profile)
 
 
 def spread(count, days, start=YEAR_2011, random=0):

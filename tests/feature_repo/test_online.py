@@ -12,6 +12,7 @@ from darwo.feature_repo.export import export
 from darwo.feature_repo.history import DAY, Observed, now
 from darwo.feature_repo.online import Online
 from darwo.project import Project
+from darwo.ranking.profile import STAMP
 from tests.feature_repo.observations import (
     CATEGORIES,
     SEEDS,
@@ -90,6 +91,16 @@ def test_a_log_without_true_times_does_not_block_the_next(start, tmp_path):
     project = Project.open(tmp_path)
     published(project, spread(50, 1, start, random=1))
     assert_holds(project, published(project, spread(50, 1, min(start - DAY, YEAR_2011))))
+
+
+def test_profiles_of_another_placement_replace_a_history_and_never_blend_into_it(tmp_path):
+    project = Project.open(tmp_path)
+    log, pushed = observed([YEAR_2011], ["7"], [MUGS]), observed([now()], ["7"], [MUGS], random=1)
+    pushed.profile[:, STAMP] = 2
+    published(project, log)
+    Online(project).push(pushed)
+    assert_holds(project, pushed)
+    assert_holds(project, published(project, log))
 
 
 def test_a_missing_store_is_an_error_that_creates_nothing_and_passes(tmp_path):
