@@ -88,7 +88,7 @@ class Handler:
             found = await self._histories.get(text(request.seed_item_id), (marketplace, category))
             degraded = found is None
         seed, group = found or (None, None)
-        decision = arm.weigher.weigh(features, seed, group, marketplace, category)
+        decision = arm.weigher.weigh(features, seed, group, marketplace)
         decision.arm, decision.degraded = arm.name, degraded
         metrics.count_decision("/weight", decision)
         return decision

@@ -5,7 +5,7 @@ import math
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from queue import SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
@@ -81,7 +81,7 @@ class Histories:
                 answer.set_result(found)
 
         timer = loop.call_later(self._timeout, settle, None)
-        self._jobs.put(Job(keys, deadline, partial(loop.call_soon_threadsafe, settle)))
+        self._jobs.put(Job(keys, deadline, lambda found: loop.call_soon_threadsafe(settle, found)))
         try:
             return await answer
         finally:

@@ -115,7 +115,7 @@ class _Pool:
             if (status := worker.process.poll()) is not None:
                 log.warning("Worker %d ended (%d). Starting another.", worker.process.pid, status)
                 worker.lifeline.close()
-                mark_process_dead(worker.process.pid, str(self._folder))
+                mark_process_dead(worker.process.pid, str(self._folder))  # type: ignore[no-untyped-call]
                 self._workers[place] = self._new_worker()
 
     def stop(self) -> None:

@@ -1,4 +1,5 @@
 """Describes the request types to BentoML, for its client and its OpenAPI page."""
+# mypy: allow-subclassing-any
 
 from typing import Any
 
@@ -64,7 +65,8 @@ def with_refusals(spec: Any) -> OpenAPISpecification:
             path.post["responses"] = {200: path.post["responses"][200], **refusals}
             path.post["security"] = [{}, {"token": []}]
     token = {"token": {"type": "http", "scheme": "bearer"}}
+    info = attrs.evolve(spec.info, version=spec.info.version.replace("None", "live"), contact=None)
     described: OpenAPISpecification = attrs.evolve(
-        spec, openapi="3.1.0", components={"securitySchemes": token}
+        spec, openapi="3.1.0", info=info, components={"securitySchemes": token}
     )
     return described

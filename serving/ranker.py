@@ -31,8 +31,8 @@ class Ranker:
     def rerank(self, request: Mapping[str, Any]) -> Decision:
         """Decide one impression, given as the body of /rerank. Columns may be lists or arrays."""
         context = _context(request)
-        sent = request.get("candidates")
-        if isinstance(sent, dict) or hasattr(sent, "get"):
+        sent: Any = request.get("candidates")
+        if hasattr(sent, "get"):  # A dict, or a DataFrame.
             columns = candidates.from_mapping(sent)
         else:
             columns = candidates.from_request(_request(request).candidates)

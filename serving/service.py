@@ -1,4 +1,6 @@
 """The BentoML service. `darwo serve` runs it, and so does `bentoml serve` on a bento."""
+# BentoML ships its service API without types.
+# mypy: allow-subclassing-any, allow-untyped-decorators
 
 import gc
 import os
@@ -13,11 +15,14 @@ from darwo.ranking.decision import Decision
 from darwo.serving import deployment, metrics, openapi
 from darwo.serving.background import report_to_stderr
 from darwo.serving.gateway import Answer, Gateway
-from darwo.serving.handler import Handler
 from darwo.serving.request import BatchAnswer, BatchRequest, Parser, RerankRequest, WeightRequest
 
 TOKEN_VARIABLE = "DARWO_TOKEN"
-REQUESTS = {"rerank": RerankRequest, "weight": WeightRequest, "rerank_batch": BatchRequest}
+PARSERS: dict[str, Parser[Any]] = {
+    "rerank": Parser(RerankRequest),
+    "weight": Parser(WeightRequest),
+    "rerank_batch": Parser(BatchRequest),
+}
 
 _PAGE = {"marketplace": "US", "category": "mugs", "seed_item_id": "22423"}
 _IMPRESSION = _PAGE | {
@@ -41,7 +46,7 @@ class Guarded(bentoml.Service[Any]):
         pages.add_route("/metrics", metrics.page)
         return Gateway(
             pages,
-            {f"/{name}": _over_http(name) for name in REQUESTS},
+            {f"/{name}": _over_http(name) for name in PARSERS},
             os.environ.get(TOKEN_VARIABLE, "").strip(),
             _project.settings.serving.max_in_flight,
         )
@@ -56,7 +61,7 @@ class Guarded(bentoml.Service[Any]):
 
 
 def _over_http(name: str) -> Answer:
-    parse = Parser(REQUESTS[name]).from_json
+    parse = PARSERS[name].from_json
     return lambda body: getattr(bentoml.get_current_service().handler, name)(parse(body))
 
 
@@ -73,6 +78,9 @@ class Darwo:
     """Picks each impression's ad revenue weight, and the ads to show."""
 
     def __init__(self) -> None:
+        # Here, so that BentoML's supervisor and `bentoml build` compile no kernels.
+        from darwo.serving.handler import Handler
+
         report_to_stderr()
         self.handler = Handler(_project, _lineup)
         # A full collection would otherwise stop the worker to walk the frameworks' objects.
@@ -108,4 +116,4 @@ class Darwo:
 
     async def _called(self, name: str, fields: dict[str, Any]) -> Any:
         """For callers in this process, such as another service that embeds this one."""
-        return await getattr(self.handler, name)(Parser(REQUESTS[name]).from_fields(fields))
+        return await getattr(self.handler, name)(PARSERS[name].from_fields(fields))

@@ -6,10 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from darwo.ranking.aggregates import aggregates
 from darwo.ranking.blind import BlindWeigher
 from darwo.ranking.decider import Decider
-from darwo.ranking.profile import HISTORY_SIZE
 from darwo.serving.lineup import Entry, Lineup
 
 
@@ -31,10 +29,7 @@ class Arm:
         item_id = [str(item) for item in range(len(price))]
         self.decider.decide(item_id, price, ptr, ad_rate)
         self.decider.decide(item_id, price, ptr, ad_rate, ad_rate, ptr)
-        history = np.ones(HISTORY_SIZE)
-        self.weigher.weigh(aggregates(price, ptr, ad_rate), None, None)
-        self.weigher.weigh(None, history, None)
-        self.weigher.weigh(None, None, history)
+        self.weigher.try_out()
 
 
 class Split:

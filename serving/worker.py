@@ -1,5 +1,7 @@
 """One process of `darwo serve`: BentoML's application on the socket that all workers share."""
 
+import os
+import shutil
 import socket
 import sys
 import threading
@@ -7,6 +9,7 @@ from contextlib import suppress
 
 import uvicorn
 
+from darwo.serving.deployment import FOLDER_VARIABLE
 from darwo.serving.service import Darwo
 
 # On the way out, busy connections are told to close rather than cut between two requests.
@@ -19,7 +22,7 @@ class Worker(uvicorn.Server):
 
     def __init__(self, lifeline: socket.socket) -> None:
         config = uvicorn.Config(
-            Darwo.to_asgi(),
+            Darwo.to_asgi(),  # type: ignore[attr-defined]
             lifespan="on",
             ws="none",
             log_config=None,
@@ -27,7 +30,7 @@ class Worker(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,  # Longer than a load balancer's usual 60.
-            timeout_lame_duck=LAME_DUCK_SECONDS,
+            timeout_lame_duck=LAME_DUCK_SECONDS,  # type: ignore[arg-type]
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)
@@ -47,4 +50,7 @@ class Worker(uvicorn.Server):
 
 if __name__ == "__main__":
     listener, lifeline = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
+    supervisor = os.getppid()
     Worker(lifeline).run([listener])
+    if os.getppid() != supervisor:  # It was killed, so it did not clean up.
+        shutil.rmtree(os.environ[FOLDER_VARIABLE], ignore_errors=True)

@@ -64,7 +64,7 @@ def bentoml_serve(home, tag, **environment):
         process.wait(PATIENCE)
 
 
-def test_imported_into_a_clean_read_only_home_it_gives_the_same_answers(
+def test_imported_elsewhere_and_read_only_it_gives_the_same_answers(
     trained, service, seeds, tmp_path
 ):
     project = copy_of(trained, tmp_path / "project", "[serving]\nfeature_timeout_seconds = 30")
@@ -75,7 +75,8 @@ def test_imported_into_a_clean_read_only_home_it_gives_the_same_answers(
     run(home, "bentoml", "import", archive)
     subprocess.run(["chmod", "-R", "a-w", home / "bentos"], check=True)
     try:
-        with bentoml_serve(home, built["tag"], MLFLOW_TRACKING_URI="sqlite:///unused.db") as bento:
+        nowhere = str(home / "bentos")
+        with bentoml_serve(home, built["tag"], HOME=nowhere, NUMBA_CACHE_DIR=nowhere) as bento:
             for seed, page in enumerate(seeds):
                 for path, body in (("/rerank", impression(seed)), ("/weight", page)):
                     assert bento.ask(path, body) == service.ask(path, body)

@@ -47,7 +47,7 @@ def stored_weight(project, ranker):
     def weigh(page):
         group = page.get("marketplace", ""), page.get("category", "")
         [seed], [category] = Online(project).read([page["seed_item_id"]], [group])
-        weight = BlindWeigher(ranker.model).weigh(None, seed, category, *group).weight
+        weight = BlindWeigher(ranker.model).weigh(None, seed, category).weight
         return pytest.approx(weight, rel=1e-3)
 
     return weigh
