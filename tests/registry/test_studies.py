@@ -146,6 +146,20 @@ def test_listings_are_read_to_the_last_page(studies, monkeypatch):
     assert studies.names() == list("edcba")
 
 
+def test_a_figure_that_cannot_be_stored_costs_no_results_and_comes_later(studies, caplog):
+    def full_disk(*_):
+        raise StoreError("The disk is full.")
+
+    drawn = []
+    study, _ = studies.extend(studies.start("filter", PLAN), asking)
+    study, _ = studies.extend(study, lambda s: telling(s, [Entry("row", "filter-1", None, LIFTS)]))
+    show_rounds(studies, study, full_disk)
+    assert "The study is stored" in caplog.text
+    for _ in range(2):
+        show_rounds(studies, studies.open(), lambda study, number, path: drawn.append(number))
+    assert drawn == [1]
+
+
 def test_a_deleted_round_does_not_stop_the_study(studies):
     one_round(studies, "filter")
     (child,) = studies.search({KIND_TAG: "round"})

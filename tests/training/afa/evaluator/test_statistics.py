@@ -10,6 +10,7 @@ from darwo.errors import InputError
 from darwo.training.afa.evaluator.comparison import compare_arms
 from darwo.training.afa.evaluator.export import Export
 from darwo.training.afa.evaluator.measured import Design
+from darwo.training.afa.market import Market
 
 
 def compared(rows, design=None, **options):
@@ -106,6 +107,13 @@ def test_intervals_cover_95_percent_of_a_a_tests(form, returning):
     shares = coverage(shoppers(np.random.default_rng(2), 800, 500, 3, returning), form)
     assert [shares[metric] for metric in METRICS] == pytest.approx([0.95] * 4, abs=0.025)
     assert form != "user" or shares["alarms"] < 0.01
+
+
+def test_the_simulated_markets_true_lifts_are_measured():
+    market, arms = Market(["US"], 0), {"control": {"US": 0.55}, "new": {"US": 0.4}}
+    lifts = compare_arms(Export(market.week(arms, 10**9)), Design()).lifts.set_index("metric")
+    truth = market.true_lifts(arms["new"], arms["control"])
+    assert lifts["lift"].to_dict() == pytest.approx(truth, abs=0.06)
 
 
 def test_moments_give_what_the_users_rows_give_even_in_batches(visits):
