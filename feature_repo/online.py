@@ -1,37 +1,43 @@
 """Histories in Feast's online store. No registry is read, so only the store itself need be up."""
 
+import logging
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from feast import FeatureView
 from feast.infra.online_stores.helpers import get_online_store_from_config
-from feast.protos.feast.types.EntityKey_pb2 import EntityKey
-from feast.protos.feast.types.Value_pb2 import DoubleList, Value
 
 from darwo.errors import StoreError
 from darwo.feature_repo import views
 from darwo.feature_repo.config import guarded, repo_config, sqlite_file
 from darwo.feature_repo.connection import connect
 from darwo.feature_repo.history import DAY, Histories, Keys, Observed, keys_of, now
-from darwo.feature_repo.views import AS_OF, COUNT, LAST_SEEN, RESPONSE
+from darwo.feature_repo.rows import (
+    Name,
+    Row,
+    entity_key,
+    event_time,
+    history_of,
+    in_key_order,
+    is_alike,
+    is_later,
+    mean_of,
+    names_of,
+    row_of,
+)
+from darwo.feature_repo.views import AS_OF, COUNT
 from darwo.project import Project
-from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
 from darwo.ranking.model import Floats, Ints
-from darwo.ranking.profile import STAMP
 
-Name = tuple[str, ...]
-Row = dict[str, Value]
+log = logging.getLogger(__name__)
 
 _BATCH = 250
 """Keys in one transaction: few enough that readers and other writers hardly wait."""
 _LOCK_SECONDS = 20
-_UNDATED = 3650 * DAY
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Online:
@@ -52,8 +58,8 @@ class Online:
         seed_view, category_view = self._views
         with self._guarded():
             return (
-                list(map(_history, self._live_rows(seed_view, [(seed,) for seed in seeds]))),
-                list(map(_history, self._live_rows(category_view, categories))),
+                list(map(history_of, self._live_rows(seed_view, [(seed,) for seed in seeds]))),
+                list(map(history_of, self._live_rows(category_view, categories))),
             )
 
     def push(self, observed: Observed) -> None:
@@ -64,17 +70,31 @@ class Online:
                     chosen = np.arange(first, min(first + _BATCH, keys.size))
                     rows = np.flatnonzero((keys.of >= first) & (keys.of <= chosen[-1]))
                     seen = (keys.of[rows] - first, observed.timestamp[rows], observed.profile[rows])
-                    self._fold(view, _names(keys, chosen), *seen)
+                    self._fold(view, names_of(keys, chosen), *seen)
 
     def materialize(self, final: Sequence[tuple[Keys, Histories]], shift: int) -> None:
         """Write a log's last snapshots, except over live histories of later impressions."""
         with self._guarded():
             for view, (keys, histories) in zip(self._views, final, strict=True):
                 live = np.flatnonzero(histories.latest + shift >= self._expiry())
+                live = in_key_order(keys, self._busiest(view, histories, live))
                 for first in range(0, len(live), _BATCH):
                     chosen = live[first : first + _BATCH]
-                    rows = [_row(histories, key, shift) for key in chosen]
-                    self._replace(view, dict(zip(_names(keys, chosen), rows, strict=True)))
+                    rows = [row_of(histories, key, shift) for key in chosen]
+                    self._replace(view, dict(zip(names_of(keys, chosen), rows, strict=True)))
+
+    def _busiest(self, view: FeatureView, histories: Histories, live: Ints) -> Ints:
+        most = self._settings.max_online_keys
+        if len(live) <= most:
+            return live
+        log.warning(
+            "Only the busiest %s of %s keys of %s go online: see features.max_online_keys.",
+            f"{most:,}",
+            f"{len(live):,}",
+            view.name,
+        )
+        half_lives = histories.latest[live] / (self._settings.half_life_days * DAY)
+        return live[np.argsort(np.log2(histories.count[live]) + half_lives)[-most:]]
 
     def _fold(
         self, view: FeatureView, names: list[Name], key: Ints, timestamp: Ints, profile: Floats
@@ -82,18 +102,18 @@ class Online:
         histories = Histories.empty(len(names))
         with self._exclusive():
             for i, row in enumerate(self._live_rows(view, names)):
-                if row and _is_alike(mean := _mean(row), profile[-1]):
+                if row and is_alike(mean := mean_of(row), profile[-1]):
                     histories.mean[i], histories.count[i] = mean, row[COUNT].double_val
                     histories.latest[i] = row[AS_OF].int64_val
             histories.fold(key, timestamp, profile, self._settings.half_life_days)
-            self._write(view, {name: _row(histories, i, 0) for i, name in enumerate(names)})
+            self._write(view, {name: row_of(histories, i, 0) for i, name in enumerate(names)})
 
     def _replace(self, view: FeatureView, fresh: dict[Name, Row]) -> None:
         with self._exclusive():
             names = list(fresh)
             for name, stored in zip(names, self._live_rows(view, names), strict=True):
                 new = fresh[name]
-                if stored and _is_later(stored, new) and _is_alike(_mean(stored), _mean(new)):
+                if stored and is_later(stored, new) and is_alike(mean_of(stored), mean_of(new)):
                     del fresh[name]
             self._write(view, fresh)
 
@@ -101,16 +121,14 @@ class Online:
         """No store enforces the view's ttl, and Redis answers an unknown key with empty values."""
         if not names:
             return []
-        keys, expiry = [_entity_key(view, name) for name in names], self._expiry()
+        keys, expiry = [entity_key(view, name) for name in names], self._expiry()
         return [
             row if row and row[COUNT].double_val and row[AS_OF].int64_val >= expiry else None
             for _, row in self._store.online_read(self._config, view, keys)
         ]
 
     def _write(self, view: FeatureView, rows: dict[Name, Row]) -> None:
-        batch = [
-            (_entity_key(view, name), row, _event_time(row), None) for name, row in rows.items()
-        ]
+        batch = [(entity_key(view, name), row, event_time(row), None) for name, row in rows.items()]
         self._store.online_write_batch(self._config, view, batch, None)
 
     def _expiry(self) -> float:
@@ -151,48 +169,3 @@ class Online:
             if not self._reusable:
                 self.__dict__.pop("_store", None)
                 self._reusable = True
-
-
-def _names(keys: Keys, chosen: Ints) -> list[Name]:
-    return list(zip(*(column.take(chosen).to_pylist() for column in keys.columns), strict=True))
-
-
-def _entity_key(view: FeatureView, name: Name) -> EntityKey:
-    values = [Value(string_val=part) for part in name]
-    return EntityKey(join_keys=view.join_keys, entity_values=values)
-
-
-def _row(histories: Histories, key: int, shift: int) -> Row:
-    mean, latest = histories.mean[key].tolist(), int(histories.latest[key])
-    return {
-        **{name: Value(double_val=mean[i]) for i, name in enumerate(AGGREGATE_NAMES)},
-        RESPONSE: Value(double_list_val=DoubleList(val=mean[AGGREGATE_COUNT:])),
-        COUNT: Value(double_val=histories.count[key]),
-        LAST_SEEN: Value(int64_val=latest),
-        AS_OF: Value(int64_val=latest + shift),
-    }
-
-
-def _event_time(row: Row) -> datetime:
-    return _EPOCH + timedelta(microseconds=row[LAST_SEEN].int64_val + 1)
-
-
-def _is_later(stored: Row, fresh: Row) -> bool:
-    """Only true times compare: not those in the future, nor an undated log's, counted from 1970."""
-    return _UNDATED < fresh[LAST_SEEN].int64_val < stored[LAST_SEEN].int64_val <= now()
-
-
-def _is_alike(one: Sequence[float] | Floats, other: Sequence[float] | Floats) -> bool:
-    """Profiles measured under other weights, slots or fees do not mix: the new one replaces."""
-    return abs(one[STAMP] - other[STAMP]) < 1e-6
-
-
-def _mean(row: Row) -> list[float]:
-    return [*(row[name].double_val for name in AGGREGATE_NAMES), *row[RESPONSE].double_list_val.val]
-
-
-def _history(row: Row | None) -> Floats | None:
-    if row is None:
-        return None
-    age = max(0, now() - row[AS_OF].int64_val) / DAY
-    return np.array([*_mean(row), row[COUNT].double_val, age])

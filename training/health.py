@@ -37,6 +37,14 @@ def examine(project: Project) -> Iterator[Finding]:
         yield _finding("online store", doctor.online_store)
 
 
+def check_feast(project: Project) -> None:
+    """Raises if darwo could not publish to a team's own Feast stores."""
+    if config_file(project) != EMBEDDED:
+        from darwo.feature_repo.inspection import check_stores
+
+        check_stores(project)
+
+
 def _finding(name: str, check: Callable[[], Verdict]) -> Finding:
     try:
         return Finding(name, *check())
@@ -81,12 +89,10 @@ class _Doctor:
         return "ok", f"Version {self.aliases[CHALLENGER]} ({model.policy}) loads and runs."
 
     def feast(self) -> Verdict:
+        check_feast(self._project)
         config, file = read_config(self._project), config_file(self._project)
         if file == EMBEDDED:
             return "ok", "Embedded: DuckDB and SQLite."
-        from darwo.feature_repo.inspection import check_stores
-
-        check_stores(self._project)
         return "ok", f"Project {config['project']} of {file}, on {config['online_store']['type']}."
 
     def online_store(self) -> Verdict:

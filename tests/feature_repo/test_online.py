@@ -13,6 +13,7 @@ from darwo.feature_repo.history import DAY, Observed, now
 from darwo.feature_repo.online import Online
 from darwo.project import Project
 from darwo.ranking.profile import STAMP
+from darwo.settings.schema import Settings
 from tests.feature_repo.observations import (
     CATEGORIES,
     SEEDS,
@@ -101,6 +102,16 @@ def test_profiles_of_another_placement_replace_a_history_and_never_blend_into_it
     Online(project).push(pushed)
     assert_holds(project, pushed)
     assert_holds(project, published(project, log))
+
+
+def test_past_the_limit_the_seed_items_with_the_most_recent_traffic_go_online(tmp_path, caplog):
+    project = Project(tmp_path, Settings(features={"max_online_keys": 2}))
+    seeds = ["was busy"] * 4 + ["busy"] * 3 + ["rare"]
+    days = np.array([0] * 4 + [50] * 3 + [60])
+    published(project, observed(YEAR_2011 + days * DAY, seeds, [MUGS] * 8))
+    found, _ = Online(project).read(["was busy", "busy", "rare"], [])
+    assert [history is not None for history in found] == [False, True, True]
+    assert "2 of 3 keys" in caplog.text
 
 
 def test_a_missing_store_is_an_error_that_creates_nothing_and_passes(tmp_path):

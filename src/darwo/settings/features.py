@@ -8,9 +8,11 @@ from darwo.settings.section import Section
 class FeatureSettings(Section):
     """The history of each seed item and category, which /weight reads from Feast."""
 
-    half_life_days: float = Field(14.0, gt=0)
+    half_life_days: float = Field(default=14.0, gt=0)
     """An impression this much older than another counts half as much in a history."""
-    ttl_days: float = Field(90.0, gt=0, le=36_500)
+    ttl_days: float = Field(default=90.0, gt=0, le=36_500)
     """A history with no impression for this long has expired, and is not used."""
-    feast_project: str | None = Field(None, pattern=r"^[A-Za-z0-9]\w*$", examples=["darwo"])
+    max_online_keys: int = Field(default=250_000, ge=1)
+    """The most seed items that a training materialises, busiest first."""
+    feast_project: str | None = Field(default=None, pattern=r"^[A-Za-z0-9]\w*$", examples=["darwo"])
     """The Feast project for darwo's views. Unset: the one in feature_store.yaml."""
