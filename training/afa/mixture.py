@@ -74,10 +74,10 @@ class Mixture:
         evidence: Array = -0.5 * misfit - spread
         return evidence
 
-    def choose(self) -> Indices:
-        """As many processes as there are, each repeated in proportion to its evidence."""
+    def choose(self, count: int) -> Indices:
+        """Processes, each repeated in proportion to its evidence."""
         shares = softmax(self.log_evidence())
-        return np.searchsorted(shares.cumsum(), (np.arange(len(shares)) + 0.5) / len(shares))
+        return np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
 
     def draw(self, chosen: Indices, rng: np.random.Generator) -> Curves:
         """Matheron's rule: draw from each prior, then correct the draw by what it gets wrong."""

@@ -10,7 +10,7 @@ from darwo.training.afa.surrogate import Lifts, Surrogate
 
 # Costs are shares of the most scale that can be had within the limits.
 OVERSHOOT_COST = 2.0  # for going past a limit by as much again
-MAX_OVERSHOOT_COST = 1.5
+MAX_OVERSHOOT_COST = 1.0
 BREACH_COST = 0.05  # for going past it at all
 THIN_EVIDENCE_COST = 1.0  # added to that, over the number of arms: few arms lean on the prior
 SURE_GAIN = 0.9  # a change is recommended only with this chance that it raises scale

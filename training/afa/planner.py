@@ -3,14 +3,15 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from darwo.training.afa.measurements import SHARED_CONTROL
 from darwo.training.afa.outlook import Outlook
 from darwo.training.afa.space import Array, crowded
 from darwo.training.afa.surrogate import Lifts
 
 HARMFUL_OVERSHOOT = 0.25
 # Against the lesson of the most telling arm, which counts 1:
-HARM_COST = 1.1  # for an arm that is sure to be harmful
-WORTH_BONUS = 0.3  # for one that would itself be the best to ship
+HARM_COST = 1.35  # for an arm that is sure to be harmful
+WORTH_BONUS = 0.5  # for one that would itself be the best to ship
 RECKLESS = 0.6  # an arm this likely to be harmful does not count as the most telling
 CONTENDERS = 64
 ARMS_IN_A_ROUND = 3
@@ -52,7 +53,7 @@ class Planner:
             arms = np.vstack([arms, self.next_arm(arms)])
         options = np.r_[0, self._contenders, np.argsort(-outlook.expected_worth)[:CONTENDERS]]
         worth = outlook.worth(outlook.lifts)[:, options]
-        shifts = self._known(arms) @ _deviations(worth)
+        shifts = self._known(arms) @ self._by_cause(worth)
         outcomes = np.random.default_rng(self._outcomes_seed).normal(size=(500, len(shifts)))
         now = worth.mean(axis=0)
         later = now + np.vstack([outcomes, -outcomes]) @ shifts
@@ -65,12 +66,21 @@ class Planner:
         gain, yardsticks = lifts["scale"] / outlook.attainable, outlook.surrogate.yardsticks
         # Far from a limit, it does not matter how far.
         losses = [np.clip(lifts[m] / yardsticks[m], -2, 1) for m in outlook.limits]
-        return _deviations(np.hstack([gain + loss for loss in losses]))
+        return self._by_cause(np.hstack([gain + loss for loss in losses]))
+
+    def _by_cause(self, truths: Array) -> Array:
+        """A truth varies with the world, and not with the control group's errors."""
+        return np.pad(_deviations(truths), [(0, len(self._errors)), (0, 0)])
 
     def _signals(self, lifts: Lifts) -> Array:
-        """What each point would measure, in standard errors: (points, metrics, worlds)."""
+        """What each point would measure, in units of its own noise: (points, metrics, causes).
+
+        The causes are the worlds, and then the errors of the round's control group.
+        """
         signals = [_deviations(lifts[metric]).T / error for metric, error in self._errors.items()]
-        return np.stack(signals, axis=1, dtype=float)
+        shared = np.tile(np.eye(len(signals)) * SHARED_CONTROL**0.5, (len(signals[0]), 1, 1))
+        causes: Array = np.dstack([np.stack(signals, axis=1), shared])
+        return causes / np.sqrt(1 - SHARED_CONTROL)
 
     def _known(self, pending: Array) -> Array:
         """The pending arms' signals, made independent and of unit variance once noise is added."""

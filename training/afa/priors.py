@@ -86,7 +86,7 @@ def _with_doubt(steps: Array, free: float, rng: np.random.Generator) -> Sketches
         level=0.25,
         bend=0.25 * rng.lognormal(0, 0.5, (count, 1, 1)) * spectrum.repeat(thresholds, axis=1),
         free=free * rng.lognormal(0, 1.3, count),
-        drift=0.04 * rng.lognormal(0, 1, count) * (rng.random(count) < 0.08),
+        drift=0.04 * rng.lognormal(0, 1, count) * (rng.random(count) < 0.03),
     )
 
 

@@ -14,7 +14,8 @@ from darwo.training.afa.mixture import FREE_FEATURES, Basis, Curves, Mixture
 from darwo.training.afa.results import METRICS, ArmResult
 from darwo.training.afa.space import Array, Space
 
-WORLDS = 1000
+WORLDS = 2000
+MAX_COVARIANCES = 1_500_000  # entries: with many arms, fewer sketches are tried, and matter less
 
 Lifts = dict[str, Array]  # for each metric, (worlds, points)
 
@@ -34,6 +35,7 @@ class Surrogate:
         }
         # A loss is judged against its limit or, where that is 0 or unset, against a typical lift.
         self.yardsticks = {m: limits.get(m) or data.size for m, data in self.measured.items()}
+        self._count = min(WORLDS, MAX_COVARIANCES // sum(map(len, rounds)) ** 2)
         self._basis = Basis(space.origin, rng)
         # A stream for each metric, so that tracking one more does not disturb the others.
         curves = self._fit(space.origin, dict(zip(METRICS, rng.spawn(len(METRICS)), strict=True)))
@@ -45,29 +47,29 @@ class Surrogate:
 
     def _fit(self, origin: Array, rngs: Mapping[str, np.random.Generator]) -> dict[str, Curves]:
         mixture = self._scale_mixture(origin, rngs["scale"])
-        scale = mixture.draw(mixture.choose(), rngs["scale"])
-        curves = {"scale": scale}
+        scale = mixture.draw(mixture.choose(self._count), rngs["scale"])
+        curves = {}
         for metric in list(self.measured)[1:]:
             mixture = self._cost_mixture(metric, scale, rngs[metric])
-            chosen = mixture.choose()
-            curves[metric] = mixture.draw(chosen, rngs[metric])
+            chosen = mixture.choose(WORLDS)
             if metric == "ctr":  # what explains CTR is evidence on scale too
                 curves["scale"] = scale.take(chosen)
+            curves[metric] = mixture.draw(chosen, rngs[metric])
         return curves
 
     def _scale_mixture(self, origin: Array, rng: np.random.Generator) -> Mixture:
         data = self.measured["scale"]
-        sketches = priors.scale_sketches(origin, WORLDS, rng)
+        sketches = priors.scale_sketches(origin, self._count, rng)
         sketched = np.tensordot(sketches.steps, self._basis.ramps(data.points), ([1, 2], [1, 2]))
         reach = np.hypot(data.typical(sketched), sketches.free + 0.005)
         sizes = priors.scale_sizes(data.size / reach, rng)
-        return Mixture(sketches, np.zeros((WORLDS, FREE_FEATURES)), sizes, data, self._basis)
+        return Mixture(sketches, np.zeros((self._count, FREE_FEATURES)), sizes, data, self._basis)
 
     def _cost_mixture(self, metric: str, scale: Curves, rng: np.random.Generator) -> Mixture:
         sketches = priors.cost_sketches(scale.steps, rng)
-        sizes = priors.cost_sizes(self.yardsticks[metric], WORLDS, rng)
+        sizes = priors.cost_sizes(self.yardsticks[metric], self._count, rng)
         if metric == "revenue":  # more ads may as well raise it as lower it
-            sizes *= rng.choice([-1, 1], WORLDS)
+            sizes *= rng.choice([-1, 1], self._count)
         # Ads that are gained through an interaction have their cost too.
         free_mean = -scale.free / np.abs(scale.steps).sum(axis=(1, 2))[:, None]
         return Mixture(sketches, free_mean, sizes, self.measured[metric], self._basis)
