@@ -12,7 +12,7 @@ from darwo.project import Project
 from darwo.registry.models import Registry
 from darwo.tables.score import score_log
 
-IMPRESSIONS = 200_000
+IMPRESSIONS = 100_000
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
