@@ -1,7 +1,7 @@
 """Turning the goal into two prices, through the very policy that will be served."""
 
+import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -27,7 +27,9 @@ class GoalOutOfReachError(InputError):
     """No prices meet the goal."""
 
 
-def try_prices(target: Target, earn: Earn, insured: bool = False) -> dict[Prices, Floats]:
+def try_prices(
+    target: Target, earn: Earn, insured: bool = False, near: Prices | None = None
+) -> dict[Prices, Floats]:
     """Search for the lowest prices that meet the goal. Returns the totals of every trial.
 
     Purchases rise with their price. With that price set to meet their goal, total revenue rises
@@ -35,31 +37,39 @@ def try_prices(target: Target, earn: Earn, insured: bool = False) -> dict[Prices
     """
     trials: dict[Prices, Floats] = {}
     purchases, total_revenue = target.guarded
+    usual_sale = float(total_revenue / purchases)
 
-    def slack(purchase: float, organic: float) -> Floats:
+    def slack(dearness: float, organic: float) -> Floats:
         # Maps [0, 1] onto prices from nothing to far more than any purchase brings in.
-        price = total_revenue / purchases * purchase**2 / (1.0001 - purchase)
-        prices = Prices(float(price), organic)
+        prices = Prices(usual_sale * (dearness / (1.01 - dearness)) ** 2, organic)
         if prices not in trials:
             trials[prices] = earn(prices)
         return target.slack(trials[prices]) - insured * _cushion(target, prices, trials[prices])
 
-    def revenue_slack(organic: float) -> float:
-        purchase = lowest_meeting(lambda at: float(slack(at, organic)[_PURCHASES]))
-        return float(slack(purchase, organic)[_TOTAL_REVENUE])
+    start, step = near or Prices(0.1 * usual_sale, 0.3), 0.01 if near else 0.1
+    dearness, last_organic = 1 - 1 / (1 + math.sqrt(start.purchase / usual_sale)), math.inf
 
-    lowest_meeting(revenue_slack)
+    def revenue_slack(organic: float) -> float:
+        # Each search starts where the last one ended, which halves the trials.
+        nonlocal dearness, last_organic
+        moved, last_organic = min(step, abs(organic - last_organic) + _PRECISION), organic
+        dearness = lowest_meeting(lambda at: slack(at, organic)[_PURCHASES], dearness, moved)
+        return float(slack(dearness, organic)[_TOTAL_REVENUE])
+
+    lowest_meeting(revenue_slack, start.organic, step)
     return trials
 
 
-def calibrate(problem: Problem, rule_at: Callable[[Prices], Rule]) -> Rule:
+def calibrate(
+    problem: Problem, rule_at: Callable[[Prices], Rule], near: Prices | None = None
+) -> Rule:
     """The rule at its best prices."""
-    return rule_at(best_prices(problem.target, lambda prices: problem.totals(rule_at(prices))))
+    return rule_at(best_prices(problem.target, lambda at: problem.totals(rule_at(at)), near))
 
 
-def best_prices(target: Target, earn: Earn) -> Prices:
+def best_prices(target: Target, earn: Earn, near: Prices | None = None) -> Prices:
     """The prices that earn the most ad revenue and meet the goal."""
-    trials = try_prices(target, earn, insured=True)
+    trials = try_prices(target, earn, insured=True, near=near)
 
     def merit(prices: Prices) -> tuple[bool, bool, float]:
         slack = target.slack(trials[prices])
@@ -90,7 +100,7 @@ def _cushion(target: Target, prices: Prices, totals: Floats) -> Floats:
     return np.asarray(np.minimum(affordable, _LARGEST_CUSHION))
 
 
-def lowest_meeting(slack: Callable[[float], float]) -> float:
+def lowest_meeting(slack: Callable[[float], float], guess: float = 0.3, step: float = 0.1) -> float:
     """The lowest point of [0, 1] at which a rising function is 0 or more, or else 1."""
     meeting = [1.0]
 
@@ -99,9 +109,15 @@ def lowest_meeting(slack: Callable[[float], float]) -> float:
         found = slack(at)
         if found >= 0:
             meeting.append(at)
-        return 0.0 if 0 <= found < _CLOSE_ENOUGH and at < 1 else found
+        return found
 
-    if noted(0.0) < 0:
-        with suppress(ValueError):  # Raised when even 1 does not meet it.
-            brentq(noted, 0.0, 1.0, xtol=_PRECISION, disp=False)
+    def to_solve(at: float) -> float:
+        return 0.0 if 0 <= noted(at) < _CLOSE_ENOUGH and at < 1 else noted(at)
+
+    meets = noted(guess) >= 0
+    while (further := min(max(guess - step if meets else guess + step, 0.0), 1.0)) != guess:
+        if (noted(further) >= 0) != meets:
+            brentq(to_solve, guess, further, xtol=_PRECISION, disp=False)
+            break
+        guess, step = further, 3 * step
     return min(meeting)

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import asdict, replace
 
 from darwo import frameworks, progress
-from darwo.feature_repo.config import read_config
 from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry.models import CHAMPION, Registry
@@ -22,6 +21,7 @@ from darwo.training.dataset import Dataset, load_dataset
 from darwo.training.evaluate import Evaluation, Lift, evaluate
 from darwo.training.fit import fit_or_advise, model_of
 from darwo.training.gate import gate_failures
+from darwo.training.health import check_feast
 from darwo.training.policies import Regression, check_name
 from darwo.training.problem import Problem
 
@@ -45,7 +45,7 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
     registry = Registry(project)
     # Wrong settings and unreachable stores fail before the long work.
     check_name(project.settings.policy)
-    read_config(project)
+    check_feast(project)
     settings = with_champions_filter(registry, project.settings)
 
     dataset = load_dataset(source, settings, scheduler, observe=True)

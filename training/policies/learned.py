@@ -45,7 +45,8 @@ def fit(problem: Problem) -> Fitted:
         return float(np.mean(problem.decide(rule_at(leniency)).source[shown] == REGRESSOR))
 
     rule = rule_at(lowest_meeting(lambda leniency: kept(leniency) - _KEPT))
-    return Fitted(calibrate(problem, lambda prices: replace(rule, prices=prices)), regression)
+    calibrated = calibrate(problem, lambda prices: replace(rule, prices=prices), teacher.prices)
+    return Fitted(calibrated, regression)
 
 
 def _labels(problem: Problem, best: Floats, shown: Ints, best_probe: Floats) -> Floats:
