@@ -10,7 +10,7 @@ from darwo.feature_repo.config import EMBEDDED, config_file, read_config
 from darwo.project import Project
 from darwo.ranking.blind import BlindWeigher
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
-from darwo.training.promotion import load_and_run
+from darwo.registry.trial import load_and_run
 
 Status = Literal["ok", "warning", "problem"]
 Verdict = tuple[Status, str]

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 from filelock import FileLock
 
 from darwo.errors import InputError, RefusedError
-from darwo.frameworks import cause_of
 from darwo.project import Project
-from darwo.ranking.blind import BlindWeigher
-from darwo.ranking.decider import Decider
 from darwo.ranking.model import Model
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.stored import BrokenModelError
+from darwo.registry.trial import load_and_run
 from darwo.training.evaluate import Evaluation
 from darwo.training.gate import against_champion, gate_failures, why_no_rival
 
@@ -69,22 +66,6 @@ def rollback(project: Project) -> Move:
                 registry.restore(version)
                 return Move(version, champion, notes)
     raise RefusedError("\n".join([f"Version {champion} stays champion.", *notes]))
-
-
-def load_and_run(registry: Registry, version: str) -> Model:
-    """The version, once it has answered with and without candidates, or BrokenModelError."""
-    model = registry.load(version)
-    share = np.linspace(0.01, 0.2, 20)
-    items = [str(item) for item in range(len(share))]
-    try:
-        decision = Decider(model).decide(items, 100 * share, share[::-1].copy(), share)
-        if not np.isfinite([decision.weight, *BlindWeigher(model).try_out()]).all():
-            raise ValueError("it gives a weight that is not a number")
-    except Exception as error:
-        raise BrokenModelError(
-            f"Version {version} does not run: {cause_of(error)}. Train again."
-        ) from None
-    return model
 
 
 def _judge(

@@ -1,11 +1,12 @@
 import shutil
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from darwo.errors import InputError, RefusedError
-from darwo.ranking.model import Goal, Prices, Rule
+from darwo.ranking.model import Forest, Goal, Levels, Prices, Regressor, Rule
 from darwo.registry.models import Registry
 from darwo.settings.schema import Settings
 from darwo.training.evaluate import Evaluation, Lift
@@ -98,7 +99,10 @@ def test_force_never_overrides_the_load_test(project, tmp_path):
     file_of(project, register(project), "MLmodel").unlink()
     (tmp_path / "empty").mkdir()
     Registry(project).tracking.client.create_model_version("darwo", str(tmp_path / "empty"))
-    for version in "2345":
+    ragged = Regressor(Levels(), Forest(depth=2, feature=[0], threshold=[0.5], leaf=[1.0]))
+    unrunnable = msgspec.json.encode(plain_model(Rule(0.1, regressor=ragged)))
+    file_of(project, register(project), "model.json").write_bytes(unrunnable)
+    for version in "23456":
         with pytest.raises(RefusedError, match=f"Version {version} does not (load|run)"):
             promote(project, version, force=True)
     assert champion(project) == "1"
