@@ -87,11 +87,11 @@ def _draw_panel(axes: Axes, panel: _Panel, x: Array, observed_x: Array, distance
     low, mean, high = panel.band
     axes.fill_between(x, low, high, color="tab:green", alpha=0.2, lw=0, label="95% band")
     axes.plot(x, mean, "--", color="tab:green", label="Surrogate")
-    opacity = np.clip(1 - 2 * distances, 0.2, 1)
+    reds = [("tab:red", opacity) for opacity in np.clip(1 - 2 * distances, 0.2, 1).tolist()]
     if panel.errors is not None:
         ends = panel.observed - panel.errors, panel.observed + panel.errors
-        axes.vlines(observed_x, *ends, color="tab:red", lw=1, alpha=opacity)
-    axes.scatter(observed_x, panel.observed, color="tab:red", alpha=opacity, label="Observed")
+        axes.vlines(observed_x, *ends, colors=reds, lw=1)
+    axes.scatter(observed_x, panel.observed, color=reds, label="Observed")
     if panel.limit is not None:
         axes.axhline(-panel.limit, color="black", ls=":", label="Limit")
     axes.set_ylabel(panel.label)

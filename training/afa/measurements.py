@@ -30,10 +30,11 @@ class Measurements:
     def noise(self) -> Array:
         """The errors' covariance. The arms of a round share the error of its control group."""
         correlation = SHARED_CONTROL * np.equal.outer(self._rounds, self._rounds)
-        np.fill_diagonal(correlation, 1)
         # A small arm's error is mostly its own, as the control group is no smaller for it.
         shared = np.minimum(self.errors, self._least_error_of_round())
-        return np.diag(self.errors**2 - shared**2) + correlation * np.outer(shared, shared)
+        covariance: Array = correlation * np.outer(shared, shared)
+        np.fill_diagonal(covariance, self.errors**2)
+        return covariance
 
     def _least_error_of_round(self) -> Array:
         return np.array([self.errors[self._rounds == number].min() for number in self._rounds])

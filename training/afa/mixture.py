@@ -66,7 +66,7 @@ class Mixture:
         bends = (waves * sketches.bend[:, None]).reshape(*sketched.shape, -1)
         self._features = np.dstack([sketches.level * sketched, bends])
         self._residuals = data.lifts - sketched - self._means.free @ self._free.T
-        self._factors = np.linalg.cholesky(self._covariances())
+        self._factors = np.asarray(np.linalg.cholesky(self._covariances()), dtype=float)
 
     def log_evidence(self) -> Array:
         misfit = np.square(_solve_lower(self._factors, self._residuals)).sum(axis=1)

@@ -1,5 +1,7 @@
 """The default acquisition: arms that teach the most about the best thresholds, for little harm."""
 
+import math
+
 import numpy as np
 from scipy.linalg import solve_triangular
 
@@ -80,7 +82,7 @@ class Planner:
         signals = [_deviations(lifts[metric]).T / error for metric, error in self._errors.items()]
         shared = np.tile(np.eye(len(signals)) * SHARED_CONTROL**0.5, (len(signals[0]), 1, 1))
         causes: Array = np.dstack([np.stack(signals, axis=1), shared])
-        return causes / np.sqrt(1 - SHARED_CONTROL)
+        return causes / math.sqrt(1 - SHARED_CONTROL)
 
     def _known(self, pending: Array) -> Array:
         """The pending arms' signals, made independent and of unit variance once noise is added."""

@@ -74,12 +74,13 @@ def cost_sketches(scale_steps: Array, rng: np.random.Generator) -> Sketches:
 
 def cost_sizes(limit: float, count: int, rng: np.random.Generator) -> Array:
     """A limit is usually reached somewhere within the bounds. The tails allow for anything."""
-    sizes = 2.6 * limit * np.exp(0.4 * rng.standard_t(2, count).clip(-15, 15))
-    return np.where(rng.random(count) < 0.06, -sizes, sizes)
+    sizes: Array = 2.6 * limit * np.exp(0.4 * rng.standard_t(2, count).clip(-15, 15))
+    sizes[rng.random(count) < 0.06] *= -1  # the new ads may be better than the old
+    return sizes
 
 
 def _with_doubt(steps: Array, free: float, rng: np.random.Generator) -> Sketches:
-    count, thresholds, _ = steps.shape
+    count, thresholds = len(steps), steps.shape[1]
     spectrum = (1 + (ORDERS / rng.uniform(1, 4, (count, 1, 1))) ** 2) ** -0.75
     return Sketches(
         steps=steps / np.abs(steps).sum(axis=(1, 2), keepdims=True),
@@ -98,4 +99,5 @@ def _wiggles(shape: Shape, rng: np.random.Generator) -> Array:
 def _band(shape: Shape, chance: float, rng: np.random.Generator) -> Array:
     """With the given chance, 1 on some stretch of the range. Otherwise 0."""
     distance = np.square((CENTRES - rng.uniform(0.1, 0.9, shape)) / rng.uniform(0.05, 0.2, shape))
-    return (rng.random(shape) < chance) / (1 + distance * np.square(distance))
+    band: Array = (rng.random(shape) < chance) / (1 + distance * np.square(distance))
+    return band

@@ -82,7 +82,8 @@ class Space:
 
 def crowded(points: Array, taken: Array) -> NDArray[np.bool_]:
     """Which points are too close to a taken one to be worth an arm of their own."""
-    return np.less(cdist(points, taken, "chebyshev").min(axis=1), LEAST_GAP)
+    gaps: Array = cdist(points, taken, "chebyshev").min(axis=1)
+    return gaps < LEAST_GAP
 
 
 def _checked_range(name: str, pair: tuple[float, float]) -> tuple[float, float]:

@@ -15,7 +15,8 @@ from darwo.training.afa.results import METRICS, ArmResult
 from darwo.training.afa.space import Array, Space
 
 WORLDS = 2000
-MAX_COVARIANCES = 1_500_000  # entries: with many arms, fewer sketches are tried, and matter less
+# Bounds a fit's time and memory. With many arms the sketches matter less, and fewer are tried.
+MAX_COVARIANCE_ENTRIES = 1_500_000
 
 Lifts = dict[str, Array]  # for each metric, (worlds, points)
 
@@ -35,7 +36,7 @@ class Surrogate:
         }
         # A loss is judged against its limit or, where that is 0 or unset, against a typical lift.
         self.yardsticks = {m: limits.get(m) or data.size for m, data in self.measured.items()}
-        self._count = min(WORLDS, MAX_COVARIANCES // sum(map(len, rounds)) ** 2)
+        self._count = min(WORLDS, MAX_COVARIANCE_ENTRIES // sum(map(len, rounds)) ** 2)
         self._basis = Basis(space.origin, rng)
         # A stream for each metric, so that tracking one more does not disturb the others.
         curves = self._fit(space.origin, dict(zip(METRICS, rng.spawn(len(METRICS)), strict=True)))
