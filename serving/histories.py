@@ -29,7 +29,7 @@ Found = dict[Key, Floats | None]
 
 class Job(NamedTuple):
     keys: list[Key]
-    deadline: float
+    abandoned: Callable[[], bool]
     deliver: Callable[[Found | None], object]
 
 
@@ -50,7 +50,7 @@ class Histories:
     def warm_up(self, patience: float) -> None:
         """Open the store, so that no request has to."""
         done = threading.Event()
-        self._jobs.put(Job([("", "")], math.inf, lambda found: done.set()))
+        self._jobs.put(Job([("", "")], done.is_set, lambda found: done.set()))
         done.wait(patience)
 
     async def get(self, *keys: Key) -> list[Floats | None] | None:
@@ -63,7 +63,7 @@ class Histories:
         if missing := [key for key in keys if key not in found]:
             if not (self._resting_until <= now <= self._stuck_from):
                 return None
-            if not (read := await self._ask(missing, now + self._timeout)):
+            if not (read := await self._ask(missing)):
                 return None
             if len(self._cache) >= MAX_CACHED:
                 self._cache.clear()
@@ -72,7 +72,7 @@ class Histories:
                 self._cache[key] = (now + self._cache_seconds, read[key])
         return [found[key] for key in keys]
 
-    async def _ask(self, keys: list[Key], deadline: float) -> Found | None:
+    async def _ask(self, keys: list[Key]) -> Found | None:
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[Found | None] = loop.create_future()
 
@@ -80,8 +80,12 @@ class Histories:
             if not answer.done():
                 answer.set_result(found)
 
-        timer = loop.call_later(self._timeout, settle, None)
-        self._jobs.put(Job(keys, deadline, lambda found: loop.call_soon_threadsafe(settle, found)))
+        # In two steps: when the worker was what stalled, the reader still gets its turn.
+        last = self._timeout / 4
+        timer = loop.call_later(self._timeout - last, loop.call_later, last, settle, None)
+        self._jobs.put(
+            Job(keys, answer.done, lambda found: loop.call_soon_threadsafe(settle, found))
+        )
         try:
             return await answer
         finally:
@@ -92,9 +96,8 @@ class Histories:
             jobs = [self._jobs.get()]
             while len(jobs) < MAX_BATCH and not self._jobs.empty():
                 jobs.append(self._jobs.get())
-            now = monotonic()
-            keys = {key for job in jobs if now < job.deadline for key in job.keys}
-            found = self._read(keys) if keys and now >= self._resting_until else {}
+            keys = {key for job in jobs if not job.abandoned() for key in job.keys}
+            found = self._read(keys) if keys and monotonic() >= self._resting_until else {}
             for job in jobs:
                 with suppress(RuntimeError):  # The loop has closed.
                     job.deliver(found if all(key in found for key in job.keys) else None)

@@ -74,3 +74,10 @@ def test_a_stuck_sink_costs_bounded_memory_and_every_row_is_accounted_for(serve,
     waiting.close()
     assert metrics.DROPPED.labels("stuck")._value.get() == 150
     eventually(lambda: metrics.WRITTEN.labels("stuck")._value.get() == 110)
+
+
+def test_a_retried_request_leaves_the_log_readable(serve, tmp_path):
+    log = DecisionLog(tmp_path)
+    for _ in range(2):
+        log.write([log.pack([serve(impression(size=5, impression_id="retried"))])])
+    assert read_log(str(tmp_path), Settings()).sizes.tolist() == [5]
