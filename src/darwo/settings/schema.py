@@ -16,16 +16,18 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 
 
 class Settings(Section):
-    model_name: str = Field("darwo", min_length=1)
+    model_name: str = Field(default="darwo", min_length=1)
     """The registered model's name in MLflow."""
     embedded: bool = False
     """Use the project's own stores, whatever MLFLOW_TRACKING_URI and feature_store.yaml say."""
     policy: str = "learned"
     """The policy that `train` fits."""
 
-    slots: int = Field(6, ge=1, le=100)
+    slots: int = Field(default=6, ge=1, le=100)
     """K, the number of ads shown."""
-    slot_weights: list[PositiveFloat] | None = Field(None, examples=[[1, 0.6, 0.5, 0.4, 0.3, 0.3]])
+    slot_weights: list[PositiveFloat] | None = Field(
+        default=None, examples=[[1, 0.6, 0.5, 0.4, 0.3, 0.3]]
+    )
     """How often each slot is seen, from `darwo slots`. Unset: 1 / log2(slot + 1)."""
     current_weight: Weight = 0.25
     """The ad revenue weight in production today. Every lift is measured against it."""
@@ -40,23 +42,25 @@ class Settings(Section):
     """The percentage of purchases that may be given up for ad revenue."""
     max_revenue_loss: Percent = 0.0
     """The percentage of total revenue that may be given up for ad revenue."""
-    kl_budget: float | None = Field(None, ge=0, examples=[0.1])
+    kl_budget: float | None = Field(default=None, ge=0, examples=[0.1])
     """The most KL that a slate may have. Unset: taken from the log."""
     purchase_floor: Fraction = 0.0
     """For the bonus policy: the least share of the best expected purchases that a slate keeps."""
 
-    holdout_share: float = Field(0.3, gt=0, lt=1)
+    holdout_share: float = Field(default=0.3, gt=0, lt=1)
     """The latest share of the log, which judges a model and never trains it."""
     purchase_margin: Percent = 1.0
     """The gate: how many points under the goal the 95% lower bound of purchases may be."""
     revenue_margin: Percent = 0.5
     """The gate: how many points under the goal the 95% lower bound of total revenue may be."""
 
-    columns: dict[str, str] = Field({}, examples=[{"ptr": "p_sale", "item_id": "listing"}])
+    columns: dict[str, str] = Field(default={}, examples=[{"ptr": "p_sale", "item_id": "listing"}])
     """Your files' column names, where they differ from darwo's."""
-    currency_rates: dict[str, PositiveFloat] = Field({}, examples=[{"UK": 1.27, "JP": 0.0067}])
+    currency_rates: dict[str, PositiveFloat] = Field(
+        default={}, examples=[{"UK": 1.27, "JP": 0.0067}]
+    )
     """What one unit of a marketplace's currency is worth. Marketplaces not listed count 1."""
-    quality_thresholds: dict[str, float] = Field({}, examples=[{"quality": 0.4, "UK": 0.5}])
+    quality_thresholds: dict[str, float] = Field(default={}, examples=[{"quality": 0.4, "UK": 0.5}])
     """Candidates of lower quality are dropped. `quality` covers marketplaces not listed.
     Unset: the champion's."""
 
