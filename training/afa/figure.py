@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 from darwo.training.afa.paper import PaperOptimizer
@@ -87,7 +88,7 @@ def _draw_panel(axes: Axes, panel: _Panel, x: Array, observed_x: Array, distance
     low, mean, high = panel.band
     axes.fill_between(x, low, high, color="tab:green", alpha=0.2, lw=0, label="95% band")
     axes.plot(x, mean, "--", color="tab:green", label="Surrogate")
-    reds = [("tab:red", opacity) for opacity in np.clip(1 - 2 * distances, 0.2, 1).tolist()]
+    reds = [to_rgba("tab:red", opacity) for opacity in np.clip(1 - 2 * distances, 0.2, 1).tolist()]
     if panel.errors is not None:
         ends = panel.observed - panel.errors, panel.observed + panel.errors
         axes.vlines(observed_x, *ends, colors=reds, lw=1)
