@@ -1,1 +1,1 @@
-"""All policies side by side, as a table and as a page."""
+"""What policies do, shown to people: all of them side by side, or one on one impression."""

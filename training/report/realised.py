@@ -8,7 +8,7 @@ from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Floats, Ints, Placement
 from darwo.training.evaluate import Lift, earnings_lifts
 from darwo.training.ranking_quality import RankingQuality, ranking_quality
-from darwo.training.ranks import fees, ranks
+from darwo.training.report.ranks import fees, ranks
 
 
 class Realised(Struct):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Ints, Model
 from darwo.training.evaluate import outcomes
-from darwo.training.ranks import ranks
+from darwo.training.report.ranks import ranks
 
 _POINT = 0.01
 _MOST_CANDIDATES = 1_000_000

@@ -15,9 +15,9 @@ from darwo.settings.schema import Settings
 from darwo.training.evaluate import outcomes
 from darwo.training.limits import best_slates
 from darwo.training.problem import Problem
-from darwo.training.ranks import ranks
 from darwo.training.report.calibration import calibration
 from darwo.training.report.curves import chosen_weights, fixed_weights, frontier
+from darwo.training.report.ranks import ranks
 from darwo.training.report.realised import Replay
 from darwo.training.report.segments import Segments
 from darwo.training.report.sensitivity import Sellers

@@ -2,14 +2,15 @@ from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import darwo
 from darwo.ranking.model import Forest, Levels, Prices, Regressor, Rule
 from darwo.training.evaluate import outcomes
-from darwo.training.explain import explain
-from darwo.training.explain_output import plot, reason
 from darwo.training.report.drawing import drawn
-from tests.projects import plain_model, simulated
+from darwo.training.report.explain import explain
+from darwo.training.report.explain_output import plot, reason
+from tests.projects import PLACEMENT, plain_model, simulated
 
 
 def impression(index=3):
@@ -56,6 +57,13 @@ def test_the_chosen_slate_is_the_one_served_and_the_reason_fits(rule, said):
     assert [slate.slate for slate in found.slates if slate.chosen] == [served["slate"]]
     assert (found.weight, found.chosen.kl) == pytest.approx((served["weight"], served["kl"]))
     assert said in reason(found, model)
+
+
+def test_a_proposal_clipped_to_where_two_scores_cross_is_explained():
+    crossing = explain(plain_model(), impression()).slates[2].max_weight
+    placement = replace(PLACEMENT, current_weight=0.0, max_weight=crossing + 1e-12)
+    model = plain_model(Rule(0.0, regressor=always_proposing(9.0)), placement=placement)
+    assert "is over the budget" in reason(explain(model, impression()), model)
 
 
 def test_an_impression_that_the_filter_empties_is_explained():

@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 
 from darwo.ranking.model import Model, Prices
-from darwo.training.explain import Explanation
 from darwo.training.report.drawing import BLUE, GREEN, GREY, INK, ORANGE
+from darwo.training.report.explain import Explanation
 
 
 def reason(found: Explanation, model: Model) -> str:
@@ -26,7 +26,8 @@ def _proposal(found: Explanation, proposal: float, model: Model) -> str:
     if found.source == "regressor":
         worth = "" if model.rule.tolerance is None else ", and a search would add little"
         return f"{proposed}. Its slate keeps the budget{worth}, so it was kept."
-    slate = next(slate for slate in found.slates if weight <= slate.max_weight)
+    # Ranges too narrow to list leave gaps, so the nearest one serves.
+    slate = min(found.slates, key=lambda one: max(one.min_weight - weight, weight - one.max_weight))
     if not slate.within_budget:
         return f"{proposed}, but that slate's KL of {slate.kl:.4g} is over the budget."
     return f"{proposed}, but the check found that another slate might be worth more."

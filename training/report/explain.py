@@ -18,7 +18,7 @@ from darwo.tables.log import open_log
 from darwo.tables.sources import shown
 from darwo.training.evaluate import outcomes
 from darwo.training.problem import placement_of
-from darwo.training.ranks import ranks_at
+from darwo.training.report.ranks import ranks_at
 
 _UNTRAINED_BUDGET = 0.1
 
