@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from darwo import frameworks
 from darwo.errors import DarwoError, InputError, StoreError
 from darwo.project import Project
+from darwo.settings.schema import Settings
 
 if TYPE_CHECKING:
     from feast import RepoConfig
@@ -23,6 +24,12 @@ PATIENT_SECONDS = 10.0
 """How long to wait for Redis when no request is waiting."""
 
 _READ_FILES = ("file", "dask", "duckdb")
+
+
+def view_names(settings: Settings) -> tuple[str, str, str]:
+    """Of the seed history, the category history and the on-demand view."""
+    prefix = re.sub("[^A-Za-z0-9]+", "_", settings.model_name).strip("_") or "darwo"
+    return f"{prefix}_seed_history", f"{prefix}_category_history", f"{prefix}_recall_set"
 
 
 def config_file(project: Project) -> Path:

@@ -10,7 +10,14 @@ from typing import Any
 
 import yaml
 
-from darwo.feature_repo.config import EMBEDDED, FILE_NAME, guarded, read_config, sqlite_file
+from darwo.feature_repo.config import (
+    EMBEDDED,
+    FILE_NAME,
+    guarded,
+    read_config,
+    sqlite_file,
+    view_names,
+)
 from darwo.frameworks import redacted
 from darwo.project import Project
 
@@ -29,8 +36,10 @@ def export(project: Project, folder: Path) -> list[str]:
         config["online_store"] = embedded["online_store"]
         file = sqlite_file(project)
         if file and file.exists():
+            feast_project = read_config(project)["project"]
+            tables = [f"{feast_project}_{view}" for view in view_names(project.settings)]
             with guarded(project):
-                _copy_tables(file, folder / embedded["online_store"]["path"])
+                _copy_tables(file, folder / embedded["online_store"]["path"], tables)
 
     kept = ("project", "online_store", "entity_key_serialization_version", "auth")
     exported = embedded | {name: config[name] for name in kept if name in config}
@@ -60,17 +69,15 @@ def _reference(name: str, secret: str) -> str:
     return secret if is_reference else f"${{{name.upper()}}}"
 
 
-def _copy_tables(source: Path, target: Path) -> None:
-    """darwo's tables alone, as of one moment, in a file that needs no write-ahead log."""
+def _copy_tables(source: Path, target: Path, wanted: list[str]) -> None:
+    """These tables alone, as of one moment, in a file that needs no write-ahead log."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     with closing(sqlite3.connect(target)) as connection, connection:
         connection.execute("ATTACH ? AS source", [str(source)])
         connection.execute("BEGIN")
-        tables = connection.execute(
-            "SELECT name, sql FROM source.sqlite_master WHERE type = 'table'"
-            " AND (name GLOB '*_seed_history' OR name GLOB '*_category_history')"
-        )
+        tables = connection.execute("SELECT name, sql FROM source.sqlite_master")
         for name, definition in tables.fetchall():
-            connection.execute(definition)
-            connection.execute(f'INSERT INTO main."{name}" SELECT * FROM source."{name}"')
+            if name in wanted:
+                connection.execute(definition)
+                connection.execute(f'INSERT INTO main."{name}" SELECT * FROM source."{name}"')

@@ -1,7 +1,6 @@
 """darwo's Feast objects. Every name has a prefix, since they may share a project with others."""
 
 import inspect
-import re
 import warnings
 from datetime import timedelta
 from pathlib import Path
@@ -12,6 +11,7 @@ from feast import Entity, FeatureView, Field, FileSource, PushSource, RequestSou
 from feast.on_demand_feature_view import OnDemandFeatureView
 from feast.types import Array, Float64, Int64, String
 
+from darwo.feature_repo.config import view_names
 from darwo.ranking.aggregates import AGGREGATE_NAMES
 from darwo.settings.schema import Settings
 
@@ -54,12 +54,12 @@ def entities(join_keys: tuple[str, ...] = SEED_KEYS + CATEGORY_KEYS) -> list[Ent
 
 def define(settings: Settings, folder: Path) -> Views:
     """The views, with their Parquet files in this absolute folder."""
-    prefix = re.sub("[^A-Za-z0-9]+", "_", settings.model_name).strip("_") or "darwo"
+    seed, category, recall_set = view_names(settings)
     ttl = timedelta(days=settings.features.ttl_days)
     return Views(
-        _history(f"{prefix}_seed_history", SEED_KEYS, ttl, folder),
-        _history(f"{prefix}_category_history", CATEGORY_KEYS, ttl, folder),
-        _recall_set(f"{prefix}_recall_set"),
+        _history(seed, SEED_KEYS, ttl, folder),
+        _history(category, CATEGORY_KEYS, ttl, folder),
+        _recall_set(recall_set),
     )
 
 

@@ -120,8 +120,16 @@ def test_joining_a_project_leaves_its_views_and_their_values_untouched(stores, t
     assert (tmp_path / "feature_store.yaml").read_text() == text
     assert Online(project).read(["7"], [])[0][0] is not None
 
+
+def test_only_darwos_own_histories_are_exported(tmp_path):
+    project = configured(tmp_path)
+    team_view(tmp_path, "buyer_category_history")
+    published(project, spread(30, 1))
     export(project, tmp_path / "bento")
-    assert not any(b"sales" in path.read_bytes() for path in tmp_path.glob("bento/**/*.db"))
+    (store,) = tmp_path.glob("bento/**/*.db")
+    assert b"buyer" not in store.read_bytes()
+    (seed,), _ = Online(Project.open(tmp_path / "bento")).read(["7"], [])
+    np.testing.assert_array_equal(seed[:-1], Online(project).read(["7"], [])[0][0][:-1])
 
 
 def test_a_foreign_view_with_darwos_name_is_refused(tmp_path):
