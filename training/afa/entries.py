@@ -9,7 +9,7 @@ from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
 from darwo.training.afa.evaluator.columns import threshold_column
 from darwo.training.afa.evaluator.comparison import FRACTIONS, Comparison, compare_arms
 from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.lifts import NORMAL_REACH
+from darwo.training.afa.evaluator.lifts import NORMAL_REACH, reach_of
 from darwo.training.afa.evaluator.measured import Design
 from darwo.training.afa.results import METRICS, REQUIRED_METRICS
 from darwo.training.afa.study import Entry, same
@@ -28,7 +28,10 @@ def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry],
     first_rows = rows.reset_index().groupby("arm")["index"].min()
     overall = comparison.lifts[comparison.lifts["marketplace"] == ""]
     if overall.empty:
-        raise InputError("The lifts are all for single marketplaces. Add each arm's overall lifts.")
+        raise InputError(
+            "The lifts are all for single marketplaces. Add each arm's overall lifts, or its "
+            "totals in every marketplace that the control has."
+        )
     for control in overall["control"].unique():
         if not same(thresholds.get(control, plan.control), plan.control):
             raise InputError(
@@ -82,7 +85,7 @@ def _pooled(where: str, lifts: pd.DataFrame) -> Lifts:
 
     The tuner takes errors as normal, so each is sized to give the interval that Student's t gave.
     """
-    se = (lifts["high"] - lifts["lift"]) / NORMAL_REACH
+    se = reach_of(lifts) / NORMAL_REACH
     pooled = {}
     for metric in METRICS:
         known = (lifts["metric"] == metric) & se.notna()

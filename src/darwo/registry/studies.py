@@ -145,9 +145,8 @@ class Studies:
         try:
             unrivalled = all(self.claim(rival, {PLAN: ABANDONED}) for rival in rivals)
         except StoreError:
-            unrivalled = (
-                False  # A rival deleted its run meanwhile. If MLflow is down, we soon hear.
-            )
+            # A rival deleted its run meanwhile. If MLflow is down, we soon hear.
+            unrivalled = False
         if not (unrivalled and self.claim(ours, {PLAN: encoded})):
             self.delete_run(ours)
 

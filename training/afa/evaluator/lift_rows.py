@@ -8,7 +8,7 @@ import pandas as pd
 from darwo.training.afa.evaluator.arms import CONTROL_NAMES
 from darwo.training.afa.evaluator.columns import METRIC_ALIASES
 from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.lifts import GROUP, NORMAL_REACH, SERIES
+from darwo.training.afa.evaluator.lifts import GROUP, NORMAL_REACH, SERIES, reach_of
 from darwo.training.afa.evaluator.measured import Design, Measured
 from darwo.training.afa.evaluator.periods import latest_if_cumulative
 from darwo.training.afa.evaluator.summaries import PREFIXES, arm_counts, by_metric, with_count
@@ -41,7 +41,10 @@ def measure_lifts(export: Export, rows: pd.DataFrame, design: Design) -> Measure
         is_control & (rows["lift"].fillna(0) != 0),
         "the control has a lift other than 0. Give lifts in percent over the control, not levels.",
     )
-    se = rows["se"].fillna((rows["high"] - rows["low"]) / 2 / NORMAL_REACH)
+    # A platform's interval may be lopsided, so one that is given in place of an error is kept.
+    kept = rows["se"].isna() & rows["low"].notna() & rows["high"].notna()
+    rows = rows.assign(low=rows["low"].where(kept), high=rows["high"].where(kept))
+    se = rows["se"].fillna(reach_of(rows) / NORMAL_REACH)
     unmeasured = rows["lift"].isna() & se.isna() & ~rows["metric"].isin(REQUIRED_METRICS)
     rows = rows.assign(se=se, control=control)[~is_control & ~unmeasured]
     for metric, named in rows.groupby("metric", sort=False):
@@ -55,3 +58,7 @@ def _check(export: Export, metric: str, rows: pd.DataFrame) -> None:
     export.refuse(rows.duplicated(SERIES), f"{lift} is given twice. Keep one, or add --cumulative.")
     if rows["se"].notna().any():
         export.refuse(~(rows["se"] > 0), f"{lift} has no standard error above 0. Give one.")
+    export.refuse(
+        (rows["lift"] < rows["low"]) | (rows["lift"] > rows["high"]),
+        f"{lift} lies outside its interval. Give both in percent of the control.",
+    )

@@ -46,12 +46,18 @@ def relative(pairs: pd.DataFrame) -> pd.DataFrame:
 def with_intervals(lifts: pd.DataFrame) -> pd.DataFrame:
     """Student's t, since a week of days gives only six degrees of freedom."""
     reach = lifts["se"] * special.stdtrit(lifts["dof"], (1 + CONFIDENCE) / 2)
+    given = lifts.reindex(columns=["low", "high"])
     return lifts.assign(
-        low=lifts["lift"] - reach,
-        high=lifts["lift"] + reach,
+        low=given["low"].fillna(lifts["lift"] - reach),
+        high=given["high"].fillna(lifts["lift"] + reach),
         p_value=2 * special.stdtr(lifts["dof"], -(lifts["lift"] / lifts["se"]).abs()),
         basis=lifts["basis"].where(reach.notna(), "none"),
     )
+
+
+def reach_of(lifts: pd.DataFrame) -> pd.Series:
+    """Half the width of each interval."""
+    return (lifts["high"] - lifts["low"]) / 2
 
 
 def with_verdicts(
@@ -84,7 +90,7 @@ def with_verdicts(
         "undecided",
     )
     distance = np.maximum((lifts["lift"] - line).abs(), min_lift)
-    detectable = lifts["high"] - lifts["lift"] + special.ndtri(POWER) * lifts["se"]
+    detectable = reach_of(lifts) + special.ndtri(POWER) * lifts["se"]
     more = ((detectable / distance) ** 2 - 1).clip(lower=0)
     settled = (verdict != "undecided") & lifts["low"].notna()
     return lifts.assign(verdict=verdict, detectable=detectable, more_traffic=more.mask(settled, 0))

@@ -9,6 +9,11 @@ GROWTH = 1.5
 """Counts that never fall, and grow by this factor, may well be running totals."""
 
 
+def is_cumulative(rows: pd.DataFrame, cumulative: bool | None) -> bool:
+    """As the user says, or else as the heading of the days does."""
+    return "day" in rows and ("time_since_start" in rows if cumulative is None else cumulative)
+
+
 def latest_if_cumulative(
     export: Export, rows: pd.DataFrame, series: list[str], size: str | None, cumulative: bool | None
 ) -> pd.DataFrame:
@@ -16,7 +21,7 @@ def latest_if_cumulative(
     if "day" not in rows or cumulative is False:
         return rows
     times = _times(rows["day"])
-    if cumulative or "time_since_start" in rows:
+    if is_cumulative(rows, cumulative):
         if times is None and size is None:
             raise InputError("It is unclear which day is the latest. Write days as 2026-01-31.")
         export.refuse(rows.duplicated([*series, "day"]), "this row's day and arm occur twice.")

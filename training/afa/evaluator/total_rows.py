@@ -7,8 +7,9 @@ from darwo.errors import InputError
 from darwo.training.afa.evaluator.arms import with_controls
 from darwo.training.afa.evaluator.export import Export
 from darwo.training.afa.evaluator.lifts import ARM, GROUP
+from darwo.training.afa.evaluator.marketplaces import without_unlike_overall
 from darwo.training.afa.evaluator.measured import Design, Measured
-from darwo.training.afa.evaluator.periods import latest_if_cumulative
+from darwo.training.afa.evaluator.periods import is_cumulative, latest_if_cumulative
 from darwo.training.afa.evaluator.totals import lifts_from_totals, ratios, traffic_column
 
 
@@ -26,11 +27,19 @@ def measure_totals(export: Export, rows: pd.DataFrame, design: Design) -> Measur
     formulas = "; ".join(f"{name} = {' / '.join(ratio)}" for name, ratio in metrics.items())
     export.notes.append(f"Metrics: {formulas}.")
     rows = _without_subtotals(export, rows)
+    lifts, counts = _measure(export, rows, design)
+    traffic = rows["users" if "unit_id" in rows else next(iter(metrics.values())).bottom]
+    return Measured(without_unlike_overall(export, lifts, rows, traffic), counts)
+
+
+def _measure(export: Export, rows: pd.DataFrame, design: Design) -> Measured:
     size = traffic_column(rows.columns)
     if "unit_id" in rows:
         if design.cumulative:
             rows = latest_if_cumulative(export, rows, [*GROUP, "arm", "unit_id"], None, True)
         return Measured(lifts_from_totals(rows, "unit_id"), _count_users(export, rows))
+    if is_cumulative(rows, design.cumulative):
+        rows = _running_together(export, rows)
     rows = latest_if_cumulative(export, rows, [*GROUP, "arm"], size, design.cumulative)
     if "impression_id" not in rows:
         export.refuse(_repeats(rows), "this row repeats an earlier one. Remove it.")
@@ -105,9 +114,26 @@ def _repeats(rows: pd.DataFrame) -> pd.Series:
     return pairs & rows.duplicated([*keys, *values])
 
 
-def _shared_days(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
+def _has_every_arm(rows: pd.DataFrame) -> pd.Series:
+    """For each row, whether its day has all the arms of its experiment."""
     arms = rows.groupby("experiment")["arm"].transform("nunique")
-    shared = rows.groupby(["experiment", "day"])["arm"].transform("nunique") == arms
+    return rows.groupby(["experiment", "day"])["arm"].transform("nunique") == arms
+
+
+def _running_together(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
+    """Running totals compare only as of one day, so an arm that stopped early ends them all."""
+    shared = _has_every_arm(rows)
+    export.refuse(
+        ~shared.groupby(rows["experiment"]).transform("any"),
+        "no day has the running totals of every arm. Export them as of one day.",
+    )
+    if not shared.all():
+        export.notes.append("Some days lack an arm, and are left out.")
+    return rows[shared]
+
+
+def _shared_days(export: Export, rows: pd.DataFrame) -> pd.DataFrame:
+    shared = _has_every_arm(rows)
     if not shared.all():
         export.notes.append(
             "Some days lack an arm. An arm is compared on those it shares with the control."

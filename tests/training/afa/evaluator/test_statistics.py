@@ -191,3 +191,50 @@ def test_a_slight_gap_in_queries_is_no_mismatch_but_one_in_users_is():
 def test_impossible_plans_are_refused(shares):
     with pytest.raises(InputError, match="--share"):
         split([10.0, 10, 10], **shares)
+
+
+def test_a_lopsided_interval_is_kept_with_its_verdict():
+    row = lifts_of({"ctr": [2.0], "ctr_low": [0.1], "ctr_high": [6.0]}).loc["ctr"]
+    assert (row["low"], row["high"], row["verdict"]) == (0.1, 6.0, "higher")
+
+
+def test_an_interval_in_other_units_than_its_lift_is_refused():
+    with pytest.raises(InputError, match="outside its interval"):
+        compared({"ctr": [2.0], "ctr_low": [0.001], "ctr_high": [0.039]})
+
+
+def test_a_difference_between_marketplaces_is_not_taken_for_lift():
+    rows = {
+        "arm": ["control", "control", "both", "both", "one"],
+        "marketplace": ["US", "UK", "US", "UK", "US"],
+        "ads_shown": 1e4,
+        "clicks": [100.0, 900, 100, 900, 100],
+    }
+    comparison = compared(rows)
+    lifts = comparison.lifts.set_index(["arm", "marketplace"])["lift"].to_dict()
+    assert lifts == {("both", ""): 0, ("both", "US"): 0, ("both", "UK"): 0, ("one", "US"): 0}
+    assert "No overall lift for one," in " ".join(comparison.notes)
+
+
+def test_a_marketplace_that_an_arm_missed_by_chance_costs_no_overall_lift():
+    rows = {
+        "arm": ["control", "new"] * 20,
+        "unit_id": [str(user) for user in range(40)],
+        "marketplace": ["UK"] + ["US"] * 39,
+        "revenue": np.arange(40.0),
+    }
+    assert "" in set(compared(rows).lifts["marketplace"])
+
+
+def test_running_totals_are_compared_as_of_one_day():
+    rows = {
+        "arm": ["control", "new", "control", "new", "control"],
+        "day": ["1", "1", "2", "2", "3"],
+        "queries": [1e3, 1e3, 2e3, 2e3, 3e3],
+        "clicks": [10.0, 10, 20, 22, 90],
+    }
+    comparison = compared(rows, Design(cumulative=True))
+    assert list(comparison.lifts["lift"]) == pytest.approx([10])
+    assert not comparison.mismatches
+    with pytest.raises(InputError, match="as of one day"):
+        compared(rows | {"day": list("12345")}, Design(cumulative=True))
