@@ -1,5 +1,7 @@
 """An explanation in words, and as a plot."""
 
+import math
+
 from matplotlib.figure import Figure
 
 from darwo.ranking.model import Model, Prices
@@ -21,7 +23,9 @@ def reason(found: Explanation, model: Model) -> str:
 def _proposal(found: Explanation, proposal: float, model: Model) -> str:
     weight = min(max(proposal, model.placement.min_weight), model.placement.max_weight)
     proposed = f"The regressor proposed {proposal:.4g}"
-    if weight != proposal:
+    if math.isinf(proposal):
+        proposed = f"The regressor expects KL not to rise with the weight, and proposed {weight:g}"
+    elif weight != proposal:
         proposed += f", which was clipped to {weight:g}"
     if found.source == "regressor":
         worth = "" if model.rule.tolerance is None else ", and a search would add little"

@@ -46,6 +46,7 @@ def test_the_slates_are_those_of_a_fine_grid():
         (Rule(0.0), "No weight keeps the budget"),
         (Rule(0.0, bonus_weights=(1.0,)), "with or without a bonus"),
         (Rule(9.0, regressor=always_proposing(9.0)), "clipped to 7. Its slate keeps the budget"),
+        (Rule(9.0, regressor=always_proposing(np.inf)), "with the weight, and proposed 7. Its"),
         (Rule(0.0, regressor=always_proposing(1.0)), "is over the budget"),
         (Rule(9.0, regressor=always_proposing(0.0), tolerance=0.0), "might be worth more"),
     ],

@@ -77,8 +77,9 @@ def result_columns(thresholds: Collection[str]) -> list[Column]:
         columns += [_statistic(statistic, metric, *more) for metric, more in METRIC_ALIASES.items()]
         if statistic in MOMENTS:
             columns += [_statistic(statistic, side, *more) for side, more in SIDE_ALIASES.items()]
+    taken = {heading for column in columns for heading in (column.name, *column.aliases)}
     for name in thresholds:
-        aliases = (f"{name}_threshold", *(() if name in METRIC_ALIASES else (name,)))
+        aliases = (f"{name}_threshold", *(() if name.casefold() in taken else (name,)))
         alone = ("threshold",) if len(thresholds) == 1 else ()
         columns.append(Column(threshold_column(name), "number", False, aliases + alone))
     return columns

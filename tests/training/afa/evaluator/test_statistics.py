@@ -7,8 +7,9 @@ from scipy import stats
 
 from benchmarks.lift import METRICS, coverage, exported, shoppers
 from darwo.errors import InputError
+from darwo.settings.schema import Settings
 from darwo.training.afa.evaluator.comparison import compare_arms
-from darwo.training.afa.evaluator.export import Export
+from darwo.training.afa.evaluator.export import Export, read_export
 from darwo.training.afa.evaluator.measured import Design
 from darwo.training.afa.market import Market
 
@@ -238,3 +239,12 @@ def test_running_totals_are_compared_as_of_one_day():
     assert not comparison.mismatches
     with pytest.raises(InputError, match="as of one day"):
         compared(rows | {"day": list("12345")}, Design(cumulative=True))
+
+
+def test_a_threshold_does_not_take_the_heading_of_another_column(tmp_path):
+    (tmp_path / "week.csv").write_text("arm,Ads,US\ncontrol,2000,0.5\n")
+    rows = read_export(str(tmp_path / "week.csv"), Settings(), ["Ads", "US"]).rows
+    assert rows.filter(regex="ads_shown|threshold").iloc[0].to_dict() == {
+        "ads_shown": 2000,
+        "threshold_US": 0.5,
+    }
