@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from darwo.ranking.aggregates import AGGREGATE_COUNT
 from darwo.ranking.blind import Compiled, as_history, pick
@@ -12,7 +11,7 @@ from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Blind, Floats, Goal, Predictor, Rule
 from darwo.ranking.profile import profiles, responses_of
-from darwo.training.evaluate import Evaluation, Lift, earnings_lifts
+from darwo.training.evaluate import Change, Evaluation, earnings_lifts
 from darwo.training.gate import gate_failures
 from darwo.training.policies import fit_policy
 from darwo.training.predictor import earnings_at, fit_predictor
@@ -22,17 +21,10 @@ if TYPE_CHECKING:
     from darwo.feature_repo.snapshots import Snapshots
 
 
-class BlindEvaluation(Struct, frozen=True):
-    """For requests that leave the features to the store."""
-
-    ad_revenue: Lift
-    purchases: Lift
-    total_revenue: Lift
-
-
 class BlindFit(NamedTuple):
     blind: Blind
-    evaluation: BlindEvaluation
+    evaluation: Change
+    """For requests that leave the features to the store."""
     r2: dict[str, float]
 
 
@@ -50,7 +42,8 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     """
     fixed = fit_policy(problem, "fixed").rule
     earlier = _rows(problem, fixed, snapshots, problem.impressions)
-    fitted = {name: _fit(name, problem.goal, earlier) for name in earlier.histories}
+    names = () if problem.settings.policy == "fixed" else earlier.histories
+    fitted = {name: _fit(name, problem.goal, earlier) for name in names}
 
     # Judged with the store as it was when the fit ended: nothing may push to it when serving.
     assert holdout.timestamp is not None
@@ -58,7 +51,7 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     later = _rows(problem, fixed, snapshots, holdout, frozen)
     kept: dict[str, tuple[Predictor, float]] = {}
     for names in (("features",), ("seed", "category")):
-        tried = {name: one for name in names if (one := fitted[name])}
+        tried = {name: one for name in names if (one := fitted.get(name))}
         found = _evaluate(later, {name: predictor for name, (predictor, _) in tried.items()})
         plain = _evaluate(later, {})
         gains = found.ad_revenue.value > plain.ad_revenue.value
@@ -71,7 +64,7 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     assert fixed.fixed_weight is not None
     return BlindFit(
         Blind(fixed.fixed_weight, {name: predictor for name, (predictor, _) in kept.items()}),
-        BlindEvaluation(found.ad_revenue, found.purchases, found.total_revenue),
+        Change(found.ad_revenue, found.purchases, found.total_revenue),
         {name: r2 for name, (_, r2) in kept.items()},
     )
 

@@ -4,7 +4,6 @@ The first pass keeps a few numbers for each impression. The second fetches a bou
 each part, picked by a hash of the id, so the result does not depend on how the files are laid out.
 """
 
-import logging
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from darwo.errors import InputError
 from darwo.feature_repo.history import SECOND, Observed
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import ALL_MARKETPLACES, Ints
+from darwo.ranking.model import Ints
 from darwo.settings.schema import Settings
 from darwo.tables.kernels import hashes
 from darwo.tables.log import open_log
+from darwo.training.marketplaces import check_marketplaces
 from darwo.training.problem import placement_of
 
 # For each part. The sampling error of a lift is then under 0.1 points, well inside the gate.
@@ -55,7 +54,7 @@ def load_dataset(
         wanted = np.concatenate([part["hash"].to_numpy() for part in (fit, holdout)])
         fetched = list(log.map(partial(_fetch, wanted), "Sampling the log"))
     earlier = _gather(fetched, fit)
-    _check_marketplaces(settings, set(earlier.marketplace.unique().to_pylist()))
+    check_marketplaces(earlier, settings)
     return Dataset(
         fit=earlier,
         holdout=_gather(fetched, holdout),
@@ -64,18 +63,6 @@ def load_dataset(
         impressions=count,
         candidates=int(index["size"].to_numpy().sum()),
     )
-
-
-def _check_marketplaces(settings: Settings, logged: set[str]) -> None:
-    """A rate or a threshold under a misspelt name would be left out without a word."""
-    named = {*settings.currency_rates, *settings.quality_thresholds} - {ALL_MARKETPLACES}
-    spellings = {name.casefold().strip(): name for name in logged}
-    for name in sorted(named - logged):
-        if meant := spellings.get(name.casefold().strip()):
-            raise InputError(
-                f"The settings name marketplace {name!r}. The log spells it {meant!r}."
-            )
-        logging.getLogger("darwo").warning("The log has no marketplace %r to fit to.", name)
 
 
 def _survey(
@@ -107,7 +94,7 @@ def _digests(part: Impressions) -> NDArray[np.uint64]:
                 first ^= first >> np.uint64(29)
         return first
 
-    rows = mixed(hashes(part.item_id), part.price, part.ptr, part.ad_rate, part.fee_rate)
+    rows = mixed(hashes(part.item_id), *part.numbers[:3], part.fee_rate, part.quality)
     context = (part.impression_id, part.marketplace, part.category, part.seed_item_id)
     return mixed(np.add.reduceat(rows, part.offsets[:-1]), part.timestamp, *map(hashes, context))
 

@@ -21,6 +21,12 @@ class Lift(Struct, frozen=True):
     high: float
 
 
+class Change(Struct, frozen=True):
+    ad_revenue: Lift
+    purchases: Lift
+    total_revenue: Lift
+
+
 class Evaluation(Struct, frozen=True):
     impressions: int
     """Those that the quality filter left with candidates."""
@@ -45,11 +51,13 @@ def baseline(model: Model, impressions: Impressions) -> Decisions:
 
 def evaluate(model: Model, holdout: Impressions) -> Evaluation:
     decisions = outcomes(model, holdout)
+    count = int(np.count_nonzero(decisions.impressions.sizes))
+    searched = np.count_nonzero(decisions.source == SEARCH) if model.rule.regressor else 0
     return Evaluation(
-        int(np.count_nonzero(decisions.impressions.sizes)),
+        count,
         *earnings_lifts(decisions.earnings, baseline(model, holdout).earnings),
-        breach_rate=float(np.mean(~decisions.within_budget)),
-        fallback_rate=float(np.mean(decisions.source == SEARCH)) if model.rule.regressor else 0.0,
+        breach_rate=float(np.count_nonzero(~decisions.within_budget) / max(count, 1)),
+        fallback_rate=float(searched / max(count, 1)),
     )
 
 

@@ -74,7 +74,9 @@ class Problem:
 
     def current_kl(self, share: float) -> float:
         """The KL that this share of impressions keeps to under the current weight."""
-        return _rounded_up(np.quantile(self.current.kl, share))
+        # With one candidate or none, KL is 0 whatever the weight, and says nothing of a budget.
+        kl = self.current.kl[self.impressions.sizes > 1]
+        return _rounded_up(np.quantile(kl, share)) if len(kl) else 0.0
 
     @cached_property
     def kl_budget(self) -> float:

@@ -16,9 +16,9 @@ from darwo.registry.tracking import Run
 from darwo.settings.file import overridden
 from darwo.settings.schema import Settings
 from darwo.tables.sources import shown
-from darwo.training.blind import BlindEvaluation, BlindFit, fit_blind
+from darwo.training.blind import BlindFit, fit_blind
 from darwo.training.dataset import Dataset, load_dataset
-from darwo.training.evaluate import Evaluation, Lift, evaluate
+from darwo.training.evaluate import Change, Evaluation, Lift, evaluate
 from darwo.training.fit import fit_or_advise, model_of
 from darwo.training.gate import gate_failures
 from darwo.training.health import check_feast
@@ -36,7 +36,7 @@ class Trained:
     model: Model
     impressions: int
     evaluation: Evaluation
-    without_candidates: BlindEvaluation
+    without_candidates: Change
     gate_failures: list[str]
 
 
@@ -122,7 +122,7 @@ def _parameters(model: Model, dataset: Dataset) -> dict[str, object]:
     }
 
 
-def _metrics(evaluation: Evaluation | BlindEvaluation, prefix: str = "") -> dict[str, float]:
+def _metrics(evaluation: Evaluation | Change, prefix: str = "") -> dict[str, float]:
     metrics: dict[str, float] = {}
     for name, found in asdict(evaluation).items():
         if isinstance(found, Lift):

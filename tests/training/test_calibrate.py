@@ -1,13 +1,16 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from darwo.ranking.model import Rule
+from darwo.settings.schema import Settings
 from darwo.training.calibrate import GoalOutOfReachError
 from darwo.training.evaluate import evaluate
 from darwo.training.fit import fit_model
 from darwo.training.policies.fixed import totals_by_weight
+from darwo.training.problem import Problem
 from tests.training.problems import problem, traffic
 
 
@@ -42,3 +45,12 @@ def test_the_default_budgets():
     assert np.mean(problem().current.kl <= problem().kl_budget) == pytest.approx(0.9, abs=0.002)
     at_each = [problem().decide(Rule(0.1, fixed_weight=w)).kl for w in np.arange(0.05, 7, 0.1)]
     assert problem().paper_kl_budget == pytest.approx(np.median(at_each), rel=0.02)
+
+
+def test_impressions_that_a_filter_empties_do_not_shrink_the_budget():
+    impressions = traffic(0)
+    quality = np.where(impressions.owners % 20 == 0, 1.0, 0.0)
+    strict = Problem(
+        replace(impressions, quality=quality), Settings(quality_thresholds={"quality": 0.5})
+    )
+    assert strict.kl_budget == pytest.approx(np.quantile(problem().current.kl[::20], 0.9), rel=1e-3)

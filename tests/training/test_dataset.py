@@ -30,10 +30,11 @@ def test_the_latest_impressions_judge_in_any_row_order(tmp_path, dropped):
     assert sorted(mixed.observed.timestamp) == [*clean.fit.timestamp, *clean.holdout.timestamp]
 
 
-def test_one_other_price_changes_the_fingerprint(tmp_path):
-    price = LOG["price"].to_numpy().copy()
-    price[7] += 0.01
-    changed = LOG.set_column(LOG.column_names.index("price"), "price", pa.array(price))
+@pytest.mark.parametrize("name", ["price", "ptr", "ad_rate", "quality"])
+def test_one_other_value_changes_the_fingerprint(tmp_path, name):
+    values = LOG[name].to_numpy().copy()
+    values[7] += 0.01
+    changed = LOG.set_column(LOG.column_names.index(name), name, pa.array(values))
     assert load(tmp_path, changed).fingerprint != load(tmp_path).fingerprint
 
 
@@ -47,3 +48,14 @@ def test_a_large_log_is_sampled_but_wholly_observed(tmp_path, monkeypatch):
 def test_a_misspelt_marketplace_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"'uk'.*'UK'"):
         load(tmp_path, currency_rates={"uk": 1.27})
+
+
+def test_a_log_in_two_currencies_needs_their_rates(tmp_path):
+    is_british = LOG["marketplace"].to_numpy() == "UK"
+    price = pa.array(LOG["price"].to_numpy() * np.where(is_british, 150, 1))
+    mixed = LOG.set_column(LOG.column_names.index("price"), "price", price)
+    with pytest.raises(InputError, match=r"'UK'.*currency_rates"):
+        load(tmp_path, mixed, holdout_share=0.05)
+    assert (
+        load(tmp_path, mixed, holdout_share=0.05, currency_rates={"UK": 1 / 150}).impressions == 200
+    )

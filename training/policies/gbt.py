@@ -2,9 +2,9 @@
 
 from darwo.ranking.model import Regressor, Rule
 from darwo.ranking.regressor import TRANSFORMED_KL
-from darwo.training.boosting import boost
-from darwo.training.examples import Examples
 from darwo.training.policies import Fitted
+from darwo.training.policies.boosting import boost
+from darwo.training.policies.examples import Examples
 from darwo.training.problem import Problem
 
 

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 from darwo.ranking.decision import REGRESSOR
 from darwo.ranking.model import Floats, Ints, Regressor, Rule
 from darwo.ranking.regressor import INTERACTIONS
-from darwo.training.boosting import boost
 from darwo.training.calibrate import calibrate, lowest_meeting
-from darwo.training.examples import Examples
 from darwo.training.policies import Fitted, priced
+from darwo.training.policies.boosting import boost
+from darwo.training.policies.examples import Examples
 from darwo.training.problem import Problem
 
 # The strictest check is used that still keeps this share of proposals. Later impressions keep less.

@@ -10,8 +10,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from darwo.ranking.aggregates import AGGREGATE_COUNT
 from darwo.ranking.model import Levels, Regressor, Rule
 from darwo.ranking.regressor import CATEGORY_LEVEL, INPUT_COUNT, MARKETPLACE_LEVEL, TRANSFORMED_KL
-from darwo.training.examples import Examples
 from darwo.training.policies import Fitted, Regression
+from darwo.training.policies.examples import Examples
 from darwo.training.problem import Problem
 
 # Too small to change the fit. It settles collinear inputs, and gives an unseen category 0.

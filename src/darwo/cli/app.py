@@ -3,7 +3,6 @@
 import json
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -29,8 +28,6 @@ def build_app() -> typer.Typer:
     )
     for panel, names in PANELS.items():
         for name in names:
-            if not find_spec(f"darwo.cli.{name}"):
-                continue
             module = import_module(f"darwo.cli.{name}")
             if hasattr(module, "group"):
                 app.add_typer(module.group, name=name, rich_help_panel=panel)

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 
     from darwo.project import Project
 
+LIFT_LABELS = {
+    "ad_revenue": "Ad revenue",
+    "purchases": "Purchases",
+    "total_revenue": "Total revenue",
+}
+
 ProjectOption = Annotated[
     Path | None,
     typer.Option(

@@ -47,5 +47,4 @@ def command(
     from darwo.training.train import train
 
     trained = train(opened, log, scheduler)
-    next_step = [] if trained.gate_failures else ["Next: darwo promote"]
-    emit(as_json, summary(trained), *describe(trained), *next_step)
+    emit(as_json, summary(trained), *describe(trained))

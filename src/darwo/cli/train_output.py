@@ -7,10 +7,11 @@ from msgspec.structs import asdict
 from rich.console import RenderableType
 from rich.table import Table
 
+from darwo.cli.shared import LIFT_LABELS
 from darwo.training.evaluate import Lift
 from darwo.training.train import Trained
 
-_LIFTS = {"ad_revenue": "Ad revenue", "purchases": "Purchases", "total_revenue": "Total revenue"}
+_OFTEN = 0.2
 
 
 def summary(trained: Trained) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def summary(trained: Trained) -> dict[str, Any]:
     }
 
 
-def describe(trained: Trained) -> Iterator[RenderableType]:
+def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterator[RenderableType]:
     model, held_out = trained.model, trained.evaluation
     yield f"Version {trained.version} ({model.policy}) is the challenger."
     yield (
@@ -36,12 +37,19 @@ def describe(trained: Trained) -> Iterator[RenderableType]:
         "latest impressions, which it was not fitted to:\n"
     )
     table = Table("[95% interval]", "/rerank", "/weight (no candidates)", box=None)
-    for name, label in _LIFTS.items():
+    for name, label in LIFT_LABELS.items():
         found = (getattr(one, name) for one in (held_out, trained.without_candidates))
         table.add_row(label, *map(_shown, found))
     yield table
     budget = model.rule.kl_budget
     yield f"\n{held_out.breach_rate:.1%} of slates are over the KL budget of {budget:g}."
+    if held_out.breach_rate > _OFTEN and model.rule.fixed_weight is None:
+        yield (
+            "No weight keeps it there, so they get the slate with the least KL, whatever that "
+            "earns. Raise --kl-budget, or use --policy bonus, which always keeps it."
+        )
+    if not model.blind.predictors.keys() - {"features"}:
+        yield f"/weight uses no history, and answers {model.blind.fixed_weight:g}."
     if model.quality_thresholds:
         thresholds = ", ".join(f"{name} = {at:g}" for name, at in model.quality_thresholds.items())
         yield f"Both sides drop the candidates under the quality filter: {thresholds}."
@@ -52,7 +60,7 @@ def describe(trained: Trained) -> Iterator[RenderableType]:
         yield "It does not pass the promotion gate:"
         yield from (f"- {failure}" for failure in trained.gate_failures)
     else:
-        yield "It passes the promotion gate."
+        yield f"It passes the promotion gate. {next_step}"
 
 
 def _shown(lift: Lift) -> str:

@@ -9,8 +9,8 @@ from darwo.ranking.aggregates import AGGREGATE_COUNT
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Levels, Regressor
 from darwo.ranking.regressor import INPUT_COUNT, INTERACTIONS, TRANSFORMED_KL, transformed_kl
-from darwo.training.examples import Examples
 from darwo.training.policies import fit_policy
+from darwo.training.policies.examples import Examples
 from tests.ranking import oracle
 from tests.training.problems import problem, traffic
 
