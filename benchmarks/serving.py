@@ -185,7 +185,7 @@ def print_costs(project, requests, usual, baseline):
         row("`/weight`, features in the request", server.cost(given, 10_000))
     settings = "feature_cache_seconds = 0\nfeature_timeout_seconds = 5\ndecision_log = 'decisions'"
     with serving(project, f"{settings}\nflush_seconds = 0.5") as server:
-        row("`/weight`, both keys read from SQLite", server.cost(weight, 4000))
+        row("`/weight`, on a miss with SQLite", server.cost(weight, 4000))
         row("The same, on one connection", server.cost(weight, 3000, connections=1))
         row("`/rerank`, 200 candidates, with the decision log", server.cost(rerank, 8000))
     if not darwo.load(project=project).model.blind.predictors.keys() - {"features"}:
@@ -209,7 +209,7 @@ def print_on_redis(project, requests, baseline):
                 load = server.drive(mixed, 5000, connections=64, rate=1000)
     (project / "feature_store.yaml").unlink()
     print(
-        f"\nWith both keys read from Redis, /weight costs {many:.0f} µs ({baseline / many:.0f}x "
+        f"\nOn a miss with Redis, /weight costs {many:.0f} µs ({baseline / many:.0f}x "
         f"cheaper than the baseline), and {one:.0f} µs ({baseline / one:.0f}x) on one connection."
     )
     print(

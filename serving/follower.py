@@ -9,14 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from darwo.errors import DarwoError, InputError
-from darwo.frameworks import cause_of
 from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.stored import BrokenModelError
+from darwo.registry.trial import load_and_run
 from darwo.serving.background import Trouble, repeating
 from darwo.serving.lineup import Entry, Lineup
-from darwo.serving.split import Arm
 
 POLL_SECONDS = 1
 
@@ -96,14 +95,7 @@ class Follower:
 
     def _entry(self, version: str) -> Entry:
         if version not in self._models:
-            model = self._registry.load(version)
-            try:
-                Arm(Entry(version, model))
-            except Exception as error:
-                raise BrokenModelError(
-                    f"Version {version} does not run: {cause_of(error)}. Run `darwo rollback`."
-                ) from None
-            self._models[version] = model
+            self._models[version] = load_and_run(self._registry, version)
         return Entry(version, self._models[version])
 
     def _with_challenger(self, lineup: Lineup) -> Lineup:

@@ -25,12 +25,14 @@ REST_SECONDS = 0.5
 Key = str | tuple[str, str]
 """A seed item, or a marketplace and a category."""
 Found = dict[Key, Floats | None]
+Pair = tuple[Floats | None, Floats | None]
+"""The seed item's history, or else the category's."""
 
 
 class Job(NamedTuple):
-    keys: list[Key]
+    key: Key
     abandoned: Callable[[], bool]
-    deliver: Callable[[Found | None], object]
+    deliver: Callable[[Found], object]
 
 
 class Histories:
@@ -50,42 +52,43 @@ class Histories:
     def warm_up(self, patience: float) -> None:
         """Open the store, so that no request has to."""
         done = threading.Event()
-        self._jobs.put(Job([("", "")], done.is_set, lambda found: done.set()))
+        self._jobs.put(Job(("", ""), done.is_set, lambda found: done.set()))
         done.wait(patience)
 
-    async def get(self, *keys: Key) -> list[Floats | None] | None:
-        """The history of each key. None if the store was needed, and did not answer in time."""
+    async def get(self, seed: str, group: tuple[str, str]) -> Pair | None:
+        """None if the store was needed, and did not answer in time."""
+        deadline = monotonic() + self._timeout
+        try:
+            if seed and (of_seed := await self._get(seed, deadline)) is not None:
+                return of_seed, None
+            return None, await self._get(group, deadline)
+        except KeyError:
+            return None
+
+    async def _get(self, key: Key, deadline: float) -> Floats | None:
+        """Raises KeyError if the store gives no answer for the key."""
         now = monotonic()
-        found: Found = {"": None}
-        for key in keys:
-            if (cached := self._cache.get(key)) and now < cached[0]:
-                found[key] = cached[1]
-        if missing := [key for key in keys if key not in found]:
-            if not (self._resting_until <= now <= self._stuck_from):
-                return None
-            if not (read := await self._ask(missing)):
-                return None
-            if len(self._cache) >= MAX_CACHED:
-                self._cache.clear()
-            for key in missing:
-                found[key] = read[key]
-                self._cache[key] = (now + self._cache_seconds, read[key])
-        return [found[key] for key in keys]
+        if (cached := self._cache.get(key)) and now < cached[0]:
+            return cached[1]
+        answering = self._resting_until <= now <= self._stuck_from
+        history = (await self._ask(key, deadline - now) if answering else {})[key]
+        if len(self._cache) >= MAX_CACHED:
+            self._cache.clear()
+        self._cache[key] = (now + self._cache_seconds, history)
+        return history
 
-    async def _ask(self, keys: list[Key]) -> Found | None:
+    async def _ask(self, key: Key, patience: float) -> Found:
         loop = asyncio.get_running_loop()
-        answer: asyncio.Future[Found | None] = loop.create_future()
+        answer: asyncio.Future[Found] = loop.create_future()
 
-        def settle(found: Found | None) -> None:
+        def settle(found: Found) -> None:
             if not answer.done():
                 answer.set_result(found)
 
         # In two steps: when the worker was what stalled, the reader still gets its turn.
         last = self._timeout / 4
-        timer = loop.call_later(self._timeout - last, loop.call_later, last, settle, None)
-        self._jobs.put(
-            Job(keys, answer.done, lambda found: loop.call_soon_threadsafe(settle, found))
-        )
+        timer = loop.call_later(patience - last, loop.call_later, last, settle, {})
+        self._jobs.put(Job(key, answer.done, lambda got: loop.call_soon_threadsafe(settle, got)))
         try:
             return await answer
         finally:
@@ -96,11 +99,11 @@ class Histories:
             jobs = [self._jobs.get()]
             while len(jobs) < MAX_BATCH and not self._jobs.empty():
                 jobs.append(self._jobs.get())
-            keys = {key for job in jobs if not job.abandoned() for key in job.keys}
+            keys = {job.key for job in jobs if not job.abandoned()}
             found = self._read(keys) if keys and monotonic() >= self._resting_until else {}
             for job in jobs:
                 with suppress(RuntimeError):  # The loop has closed.
-                    job.deliver(found if all(key in found for key in job.keys) else None)
+                    job.deliver(found)
 
     def _read(self, keys: set[Key]) -> Found:
         seeds = [key for key in keys if isinstance(key, str)]

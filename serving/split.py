@@ -12,7 +12,7 @@ from darwo.serving.lineup import Entry, Lineup
 
 
 class Arm:
-    """One model at work. Making it runs it, so a model that cannot answer never becomes one."""
+    """One model at work. Making it runs it, so that no request waits for a kernel to compile."""
 
     def __init__(self, entry: Entry, experiment: str | None = None) -> None:
         self.name = entry.arm

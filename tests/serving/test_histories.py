@@ -34,9 +34,8 @@ def test_histories_and_their_absence_are_cached(trained, seeds, reads, tmp_path,
     settings = f"feature_cache_seconds = {seconds}\nfeature_timeout_seconds = {PATIENCE}"
     histories, known = opened(trained, tmp_path, settings), seeds[0]["seed_item_id"]
     for _ in range(3):
-        found, *absent = asyncio.run(histories.get(known, "unknown", ""))
-        assert found is not None
-        assert absent == [None, None]
+        assert asyncio.run(histories.get(known, ("", "")))[0] is not None
+        assert asyncio.run(histories.get("unknown", ("", ""))) == (None, None)
     assert sorted(reads) == sorted([known, "unknown"] * times)
 
 
@@ -45,6 +44,6 @@ def test_a_stalled_worker_does_not_blame_the_store(trained, tmp_path):
 
     async def stalled():
         asyncio.get_running_loop().call_soon(time.sleep, 1.1)
-        return await histories.get("unknown")
+        return await histories.get("", ("", ""))
 
-    assert asyncio.run(stalled()) == [None]
+    assert asyncio.run(stalled()) == (None, None)
