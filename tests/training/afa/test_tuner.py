@@ -21,9 +21,13 @@ def test_recommends_close_to_the_tolerance_and_inside_it():
     assert json.loads(json.dumps(dataclasses.asdict(advice)))["thresholds"] == advice.thresholds
 
 
-def test_does_well_on_the_standard_problems():
-    suite = enumerate(problems("standard", range(2000, 2001)))
-    ends = [run_study(Tuner, problem, seed)[-1] for seed, (_, problem) in suite]
+def test_does_well_on_the_standard_problems_of_one_threshold():
+    suite = enumerate(problems("standard", range(2000, 2003)))  # one for each level of noise
+    ends = [
+        run_study(Tuner, problem, seed)[-1]
+        for seed, (_, problem) in suite
+        if len(problem.control) == 1
+    ]
     assert np.mean([end["regret"] for end in ends]) < 0.2
     assert np.mean([end["harmful"] for end in ends]) < 0.25
 
