@@ -5,11 +5,12 @@ from tests.tables.logs import HEADER, clean_log, written
 
 def test_a_clean_log_passes_and_nothing_is_created(cli, tmp_path):
     log = clean_log(60)
-    log.to_csv(tmp_path / "log.csv")
+    log.rename(columns={"timestamp": "Event Time"}).to_csv(tmp_path / "log.csv")
     done = cli("check", tmp_path / "log.csv", "--project", tmp_path, "--json")
     answer = json.loads(done.stdout)
     assert (done.returncode, answer["ok"], answer["faults"]) == (0, True, [])
     assert (answer["impressions"], answer["rows"]) == (60, len(log))
+    assert answer["ignored_columns"] == ["Event Time"]
     assert [path.name for path in tmp_path.iterdir()] == ["log.csv"]
 
 

@@ -138,6 +138,7 @@ def test_a_stray_quote_cannot_swallow_rows(tmp_path, last):
         (HEADER.replace("ad_rate", "ad_rates"), {}, 'columns.ad_rate = "ad_rates"'),
         (HEADER.replace("ptr", "p"), {"p": "ptr"}, 'Did you mean columns.ptr = "p"'),
         (f"{HEADER},site", {"marketplce": "site"}, "Did you mean columns.marketplace"),
+        (HEADER.replace("item_id", "Site"), {}, "your heading.*Unused headings: 'Site'"),
         (f"{HEADER},price", {}, "could be 'price' or 'price'"),
     ],
 )

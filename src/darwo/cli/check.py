@@ -1,3 +1,5 @@
+import shlex
+
 import typer
 
 from darwo.cli.shared import (
@@ -21,18 +23,22 @@ def command(
 
     Example: darwo check log.parquet
     """
-    from darwo.tables.findings import counted
+    from darwo.tables.findings import counted, quoted
     from darwo.tables.log import open_log
+    from darwo.tables.sources import shown
 
     with open_log(log, open_project(project).settings, scheduler) as opened:
         for _ in opened.scan(len, "Checking the log"):
             pass
     opened.check_size()
     faults, notes = opened.findings.listed(opened.names)
-    size = (
-        f"{counted(opened.impressions, 'impression')} in {counted(opened.rows, 'row')} of "
-        f"{counted(len(opened.names), 'file')}"
-    )
+    ignored = list(opened.findings.ignored)
+    summary = f"Read {counted(opened.rows, 'row')} of {counted(len(opened.names), 'file')}"
+    summary += f", with {counted(opened.impressions, 'impression')}." if opened.impressions else "."
+    summary += f"\nOptional columns: {', '.join(opened.optional_columns) or 'none'}."
+    if ignored:
+        summary += f"\nIgnored: {quoted(ignored)}. To use one, map it under columns in darwo.toml."
+    passed = f"No faults. Next: darwo compare {shlex.quote(shown(log))}"
     emit(
         as_json,
         {
@@ -41,13 +47,14 @@ def command(
             "rows": opened.rows,
             "files": len(opened.names),
             "optional_columns": opened.optional_columns,
+            "ignored_columns": ignored,
             "faults": faults,
             "notes": notes,
         },
-        f"Read {size}. Optional columns: {', '.join(opened.optional_columns) or 'none'}.",
+        summary,
         *(f"Note: {note}" for note in notes),
         *(f"Fault: {fault}" for fault in faults),
-        f"Found {counted(len(faults), 'fault')}." if faults else "No faults. Next: darwo compare",
+        f"Found {counted(len(faults), 'fault')}." if faults else passed,
     )
     if faults:
         raise typer.Exit(InputError.exit_code)

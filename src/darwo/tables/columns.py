@@ -11,7 +11,7 @@ from typing import Literal
 from darwo.ranking.model import MAX_PRICE
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
-from darwo.tables.findings import ORIGIN, Findings, Problem
+from darwo.tables.findings import ORIGIN, Findings, Problem, quoted
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,7 @@ class Wanted:
         for column in self.columns:
             if column.name not in positions | constants:
                 self._report_absent(column, list(others), file, findings)
+        findings.ignored |= dict.fromkeys(filter(None, others))
         for problem in self._mapping_mistakes(others):
             findings.add_file(problem, None)
         if self.rest:
@@ -140,13 +141,13 @@ class Wanted:
         absent = f"is missing, and so is {mapped!r}" if mapped else "is missing"
         if column.required:
             keys = {_key(heading): heading for heading in others if heading}
-            close = get_close_matches(_key(mapped or column.name), keys, n=1)
+            close = get_close_matches(_key(mapped or column.name), keys, n=1, cutoff=0.75)
             guess = keys[close[0]] if close else "your heading"
             remedy = f'Add it, or put columns.{column.name} = "{guess}" in darwo.toml.'
             if "%" in guess:
                 remedy += " If 6 there means 6%, list it in reading.percent_columns."
-            if keys and not close:
-                remedy += f" Unused headings: {', '.join(repr(h[:40]) for h in others[:12])}."
+            if keys:
+                remedy += f" Unused headings: {quoted(list(keys.values()))}."
             findings.add_file(Problem(absent, remedy), file, column.name)
         elif mapped:
             findings.add_file(Problem(absent), file, column.name)

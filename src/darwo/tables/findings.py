@@ -79,6 +79,8 @@ class Findings:
 
     def __init__(self) -> None:
         self._tallies: dict[tuple[Problem, str | None], _Tally] = {}
+        self.ignored: dict[str, None] = {}
+        """The headings that matched no column, in order."""
 
     @property
     def faulty(self) -> bool:
@@ -111,6 +113,7 @@ class Findings:
         self._tally(problem, column).add(count, np.unique(origins >> ROW_BITS).tolist(), examples)
 
     def update(self, other: "Findings") -> None:
+        self.ignored |= other.ignored
         for key, tally in other._tallies.items():
             self._tally(*key).add(tally.rows, tally.files, tally.examples)
 
@@ -145,6 +148,11 @@ class Findings:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(headings: Sequence[str]) -> str:
+    more = f" and {len(headings) - 20:,} more" if len(headings) > 20 else ""
+    return ", ".join(repr(_short(heading)) for heading in headings[:20]) + more
 
 
 def file_and_row(origin: Any) -> tuple[Any, Any]:

@@ -15,7 +15,7 @@ from darwo.tables.columns import CONTEXT_COLUMNS, Wanted
 from darwo.tables.findings import Findings, Problem
 from darwo.tables.sources import File
 
-_DECISION_LOG_KEY, _DECISION_LOG_VERSION = b"darwo.decision_log", 1
+DECISION_LOG_KEY, DECISION_LOG_VERSION = b"darwo.decision_log", 1
 
 
 def is_parquet(file: File) -> bool:
@@ -88,7 +88,7 @@ def _headings(file: File) -> list[str]:
 
 
 def _select(file: File, wanted: Wanted, findings: Findings) -> Selection:
-    if int((_footer(file).metadata or {}).get(_DECISION_LOG_KEY, 0)) > _DECISION_LOG_VERSION:
+    if int((_footer(file).metadata or {}).get(DECISION_LOG_KEY, 0)) > DECISION_LOG_VERSION:
         problem = Problem("is a decision log from a newer darwo", "Upgrade darwo to read it.")
         findings.add_file(problem, file.index)
     return wanted.select(_headings(file), findings, file.index, file.partition)
