@@ -10,9 +10,9 @@ import pyarrow.dataset
 from darwo.errors import InputError
 from darwo.frameworks import cause_of
 from darwo.project import Project
+from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 from darwo.training.afa.evaluator.export import Export
 
-FORMAT_KEY, FORMAT = b"darwo.decision_log", b"1"
 OUTCOMES = ("clicks", "purchases", "revenue", "total_revenue")
 LABELS = ("experiment", "arm", "unit_id", "impression_id", "marketplace", "item_id")
 NUMBERS = ("position", "quality", "price", "ad_rate", "arm_share")
@@ -136,10 +136,10 @@ def _opened(project: Project, folder: Path | None) -> pyarrow.dataset.Dataset:
     log = pyarrow.dataset.dataset(files, LOGGED, "parquet")
     for file in log.get_fragments():
         try:
-            version = (file.physical_schema.metadata or {}).get(FORMAT_KEY, FORMAT)
+            version = int((file.physical_schema.metadata or {}).get(DECISION_LOG_KEY, 0))
         except pa.ArrowException:
             raise InputError(f"{file.path} is damaged. Move it out of the decision log.") from None
-        if version != FORMAT:
+        if version > DECISION_LOG_VERSION:
             raise InputError(f"{file.path} is a decision log of a newer format. Upgrade darwo.")
     return log
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from darwo.training.afa.evaluator.decisions import FORMAT_KEY
+from darwo.tables.parquet import DECISION_LOG_KEY
 
 # Each request has the items a, b and c. Its last field is how many of them were shown.
 REQUESTS = [
@@ -33,7 +33,7 @@ def write_log(path, version="1", share=0.1, requests=REQUESTS):
         for slot, item in enumerate("abc", 1)
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.Table.from_pylist(rows, metadata={FORMAT_KEY: version}), path)
+    pq.write_table(pa.Table.from_pylist(rows, metadata={DECISION_LOG_KEY: version}), path)
 
 
 @pytest.fixture
