@@ -1,5 +1,7 @@
 """Whether a model has earned promotion: against its goal, and against the champion."""
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -26,7 +28,7 @@ def gate_failures(evaluation: Evaluation, goal: Goal, settings: Settings) -> lis
         f"The 95% lower bound of {name} is {found.low:+.2f}%, and the gate is {floor:+.2f}%. "
         + (
             f"The estimate of {found.value:+.2f}% is good enough, but the log is too small to "
-            "show it. Train on a larger log."
+            f"show it. Train on a larger log: {_larger(found, floor)}."
             if found.value >= floor
             else f"The estimate is {found.value:+.2f}%. Train another policy, or relax the goal."
         )
@@ -66,6 +68,14 @@ def against_champion(champion: Model, model: Model, holdout: Impressions) -> tup
     worth = (ours - theirs) @ np.array([1.0, prices.purchase, prices.organic])
     plain, priced = lift(ours[:, 0], theirs[:, 0]), lift(theirs[:, 0] + worth, theirs[:, 0])
     return plain, max(plain.high, priced.high) < -CLEARLY_LESS
+
+
+def _larger(found: Lift, floor: float) -> str:
+    """An interval narrows with the square root of the size."""
+    reach, room = found.value - found.low, found.value - floor
+    if not reach < 10 * room:
+        return "over 100 times the size, if the estimate holds"
+    return f"at least {math.ceil((reach / room) ** 2)} times the size, if the estimate holds"
 
 
 def _floors(

@@ -3,7 +3,8 @@ import subprocess
 import sys
 
 from darwo.registry.models import Registry
-from tests.projects import register
+from darwo.training.evaluate import evaluate
+from tests.projects import plain_model, register, simulated
 
 
 def test_an_empty_project_gets_no_state(cli, tmp_path):
@@ -32,6 +33,15 @@ def test_it_shows_the_aliases_and_what_they_earned(cli, project):
 
     rows = [line.split() for line in cli("status", "--project", project.root).stdout.splitlines()]
     assert rows[2][:3] + rows[2][4:] == ["champion", "2", "fixed", *["+0.00%"] * 3]
+
+
+def test_a_challenger_that_failed_the_gate_is_not_advised(cli, project):
+    registry, model = Registry(project), plain_model()
+    with registry.tracking.run("test") as run:
+        registry.register(model, run, simulated(), evaluate(model, simulated()), passed_gate=False)
+    _, _, row, advice = cli("status", "--project", project.root).stdout.splitlines()
+    assert row.split()[-1] == "failed"
+    assert "failed the gate" in advice
 
 
 def test_a_password_is_not_shown(cli, mlflow_server, tmp_path, monkeypatch):

@@ -37,6 +37,8 @@ def file_of(project, version, name):
         (5000, (-2, -2.9), (-1, -1.4), Goal(2, 1), None),
         (5000, (0, -1.01), (0, 0), Goal(), "purchases is -1.01%, and the gate is -1.00%"),
         (5000, (0, 0), (0, -0.51), Goal(), "too small to show it"),
+        (5000, (0, -3), (0, 0), Goal(), "at least 9 times the size"),
+        (5000, (-1, -3), (0, 0), Goal(), "over 100 times the size"),
         (5000, (0, 0), (-3, -3.2), Goal(5, 0), "relax the goal"),
         (5000, (0, np.nan), (0, 0), Goal(), "purchases"),
         (5, (0, 0), (0, 0), Goal(), "5 held-out impressions are too few"),

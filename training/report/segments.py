@@ -8,19 +8,13 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from darwo.ranking.model import Floats
-from darwo.training.evaluate import Lift, earnings_lifts
+from darwo.training.evaluate import Change, earnings_lifts
 from darwo.training.grouping import codes_of
 
 FEWEST_IMPRESSIONS = 30
 """A smaller segment's interval could not be trusted."""
 _MOST_MARKETPLACES = 12
 _LISTED_CATEGORIES = 5
-
-
-class Change(Struct):
-    ad_revenue: Lift
-    purchases: Lift
-    total_revenue: Lift
 
 
 class Segment(Struct):

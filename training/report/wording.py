@@ -5,6 +5,9 @@ from darwo.training.limits import Limits
 from darwo.training.report.comparison import PolicyResult
 
 ABSENT = "-"
+PAST_LIMIT = (
+    "A share passes 100% where a policy gives up some purchases or total revenue, or adds a bonus."
+)
 
 
 def signed(number: float, digits: int = 1) -> str:

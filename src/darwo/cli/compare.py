@@ -88,7 +88,7 @@ def _describe(report: "Report") -> list["RenderableType"]:
         _table(report),
         "",
         *(Text(reason) for reason in report.out_of_reach.values() if reason not in verdict.details),
-        Text(wording.limits(report.limits)),
+        Text(f"{wording.limits(report.limits)} {wording.PAST_LIMIT}"),
         *map(Text, report.cautions),
     ]
 
@@ -104,7 +104,7 @@ def _table(report: "Report") -> "RenderableType":
         "Purchases",
         "Total\nrevenue",
         "Gate",
-        "Of the\nlimits",
+        "Of the\nweight,\nslate\nlimit",
         "Over\nbudget",
         "Fall\nback",
         "µs",

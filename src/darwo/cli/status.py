@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
+from darwo.cli.shared import LIFT_LABELS, JsonOption, ProjectOption, emit, open_project
 
 if TYPE_CHECKING:
     from rich.table import Table
 
-_LIFTS = {"ad_revenue": "Ad revenue", "purchases": "Purchases", "total_revenue": "Total revenue"}
+_GATE = {True: "passed", False: "failed", None: ""}
 
 
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
@@ -28,6 +28,8 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         advice = "No model yet. Next: darwo train LOG"
     elif aliases[CHALLENGER] in (None, aliases[CHAMPION]):
         advice = "Next: darwo serve"
+    elif versions[known[CHALLENGER]]["passed_gate"] is False:
+        advice = "The challenger failed the gate. `darwo promote` says why."
     else:
         advice = "To make the challenger champion: darwo promote"
     emit(
@@ -42,12 +44,13 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 def _table(aliases: dict[str, str | None], versions: dict[str, dict[str, Any]]) -> "Table":
     from rich.table import Table
 
-    table = Table("", "Version", "Policy", "Trained", *_LIFTS.values(), box=None, pad_edge=False)
+    headings = ("", "Version", "Policy", "Trained", *LIFT_LABELS.values(), "Gate")
+    table = Table(*headings, box=None, pad_edge=False, collapse_padding=True)
     for alias, version in aliases.items():
         if version:
             summary = versions[version]
-            lifts = (summary["evaluation"].get(name, {}).get("value") for name in _LIFTS)
+            lifts = (summary["evaluation"].get(name, {}).get("value") for name in LIFT_LABELS)
             shown = ("" if lift is None else f"{lift:+.2f}%" for lift in lifts)
-            name = alias.partition("_")[0]
-            table.add_row(name, version, summary["policy"], summary["created"][:10], *shown)
+            name, gate = alias.partition("_")[0], _GATE[summary["passed_gate"]]
+            table.add_row(name, version, summary["policy"], summary["created"][:10], *shown, gate)
     return table

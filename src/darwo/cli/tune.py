@@ -202,7 +202,6 @@ def recommend(
         trained = train(with_filter(opened, steps.study, recommendation.thresholds), log, scheduler)
         result |= train_output.summary(trained)
         lines += train_output.describe(trained)
-        lines += [] if trained.gate_failures else ["Next: darwo promote"]
     emit(as_json, result, *lines)
 
 

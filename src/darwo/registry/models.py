@@ -26,6 +26,7 @@ CHALLENGER = "challenger"
 
 _EARLIER_TAG = "darwo.earlier_champions"
 _EVALUATION_TAG = "darwo.evaluation"
+_GATE_TAG = "darwo.passed_gate"
 _REMEMBERED_CHAMPIONS = 100
 _REMEDIES = {CHAMPION: "Run `darwo train LOG`, then `darwo promote`."}
 
@@ -103,16 +104,26 @@ class Registry:
             "created": created.isoformat(),
             "run_id": found.run_id,
             "evaluation": json.loads(found.tags.get(_EVALUATION_TAG, "{}")),
+            "passed_gate": json.loads(found.tags.get(_GATE_TAG, "null")),
         }
 
     def register(
-        self, model: Model, run: Run, holdout: "Impressions", evaluation: msgspec.Struct
+        self,
+        model: Model,
+        run: Run,
+        holdout: "Impressions",
+        evaluation: msgspec.Struct,
+        passed_gate: bool | None = None,
     ) -> str:
         """A new version, which becomes the challenger only once it is whole."""
         from darwo.registry.holdout import FILE_NAME, write_holdout
 
         client = self.tracking.client
-        tags = {"policy": model.policy, _EVALUATION_TAG: msgspec.json.encode(evaluation).decode()}
+        tags = {
+            "policy": model.policy,
+            _EVALUATION_TAG: msgspec.json.encode(evaluation).decode(),
+            _GATE_TAG: json.dumps(passed_gate),
+        }
         with self.tracking.guarded(), TemporaryDirectory() as scratch:
             files = Path(scratch)
             self._claim_name()
