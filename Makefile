@@ -18,7 +18,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/.benchmarks
-	$(BIN)/python -m benchmarks $(LOGS)
+	$(BIN)/python -m benchmarks $(DARWO_DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -82,7 +82,7 @@ def column(log):
     limit, cells = limits(later, earlier.kl_budget), peers(earlier, later)
     with snapshots_of(dataset.observed, settings) as snapshots:
         cells["`/weight`"] = cell(
-            lifts_of(fit_blind(earlier, dataset.holdout, snapshots).evaluation)
+            lifts_of(fit_blind(earlier, dataset.holdout, snapshots).changes["history"])
         )
     loose = Problem(dataset.fit, Settings(kl_budget=NO_BUDGET))
     runs = {

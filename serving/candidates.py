@@ -9,10 +9,8 @@ import msgspec
 import numpy as np
 
 from darwo.errors import InputError, TooLargeError
-from darwo.ranking.model import Floats
+from darwo.ranking.model import MAX_CANDIDATES, Floats
 from darwo.serving.request import Columns, Row
-
-MAX_CANDIDATES = 20_000
 
 _FLOAT64 = np.dtype(np.float64)
 

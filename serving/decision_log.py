@@ -14,9 +14,10 @@ import pyarrow.parquet as pq
 from darwo.ranking.model import Ints
 from darwo.serving.request import text
 from darwo.serving.served import Served, impressions_of
+from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 from darwo.tables.write import replacing
 
-FORMAT = {"darwo.decision_log": "1"}
+FORMAT = {DECISION_LOG_KEY: str(DECISION_LOG_VERSION)}
 
 
 class Piece(NamedTuple):

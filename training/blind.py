@@ -20,11 +20,13 @@ from darwo.training.problem import Problem
 if TYPE_CHECKING:
     from darwo.feature_repo.snapshots import Snapshots
 
+_SOURCES = {"history": ("seed", "category"), "features": ("features",)}
+
 
 class BlindFit(NamedTuple):
     blind: Blind
-    evaluation: Change
-    """For requests that leave the features to the store."""
+    changes: dict[str, Change]
+    """On the holdout: from the store's `history`, and from the request's `features`."""
     r2: dict[str, float]
 
 
@@ -42,18 +44,18 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     """
     fixed = fit_policy(problem, "fixed").rule
     earlier = _rows(problem, fixed, snapshots, problem.impressions)
-    names = () if problem.settings.policy == "fixed" else earlier.histories
-    fitted = {name: _fit(name, problem.goal, earlier) for name in names}
+    wanted = problem.settings.policy != "fixed"
+    fitted = {name: _fit(name, problem.goal, earlier) for name in earlier.histories if wanted}
 
     # Judged with the store as it was when the fit ended: nothing may push to it when serving.
     assert holdout.timestamp is not None
     frozen = replace(holdout, timestamp=np.full(len(holdout), holdout.timestamp.min()))
     later = _rows(problem, fixed, snapshots, holdout, frozen)
     kept: dict[str, tuple[Predictor, float]] = {}
-    for names in (("features",), ("seed", "category")):
+    plain, changes = _evaluate(later, {}), {}
+    for source, names in _SOURCES.items():
         tried = {name: one for name in names if (one := fitted.get(name))}
         found = _evaluate(later, {name: predictor for name, (predictor, _) in tried.items()})
-        plain = _evaluate(later, {})
         gains = found.ad_revenue.value > plain.ad_revenue.value
         if gains and not gate_failures(found, problem.goal, problem.settings):
             kept |= {
@@ -61,10 +63,11 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
             }
         else:
             found = plain
+        changes[source] = Change(found.ad_revenue, found.purchases, found.total_revenue)
     assert fixed.fixed_weight is not None
     return BlindFit(
         Blind(fixed.fixed_weight, {name: predictor for name, (predictor, _) in kept.items()}),
-        Change(found.ad_revenue, found.purchases, found.total_revenue),
+        changes,
         {name: r2 for name, (_, r2) in kept.items()},
     )
 

@@ -36,7 +36,7 @@ class Trained:
     model: Model
     impressions: int
     evaluation: Evaluation
-    without_candidates: Change
+    without_candidates: dict[str, Change]
     gate_failures: list[str]
 
 
@@ -63,17 +63,19 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
     model = replace(model, blind=blind)
 
     parameters = _parameters(model, dataset) | {"log": shown(source)}
+    failures = gate_failures(evaluation, model.goal, settings)
     with (
         progress.step("Registering the model"),
         registry.tracking.run(f"train {model.policy}", params=parameters) as run,
     ):
-        run.log(metrics=_metrics(evaluation) | _metrics(without_candidates, "weight_endpoint_"))
+        run.log(metrics=_metrics(evaluation))
+        for known, change in without_candidates.items():
+            run.log(metrics=_metrics(change, f"weight_endpoint_{known}_"))
         run.log(metrics={f"weight_endpoint_{name}_r2": found for name, found in r2.items()})
         for own_model, own_evaluation, regression in judged.values():
             if regression:
                 _track(run, regression, _parameters(own_model, dataset), _metrics(own_evaluation))
-        version = registry.register(model, run, dataset.holdout, evaluation)
-    failures = gate_failures(evaluation, model.goal, settings)
+        version = registry.register(model, run, dataset.holdout, evaluation, not failures)
     return Trained(
         version, run.id, model, dataset.impressions, evaluation, without_candidates, failures
     )

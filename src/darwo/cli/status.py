@@ -37,6 +37,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
         {**aliases, "tracking_uri": uri, "model_name": registry.name, "versions": versions},
         f"Model {registry.name} in MLflow at {uri}",
         *([_table(aliases, versions)] if versions else []),
+        *([f"To see the runs: {registry.tracking.viewer}"] if versions else []),
         advice,
     )
 

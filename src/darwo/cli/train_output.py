@@ -36,10 +36,10 @@ def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterat
         f"Against weight {model.placement.current_weight:g}, on {held_out.impressions:,} of the "
         "latest impressions, which it was not fitted to:\n"
     )
-    table = Table("[95% interval]", "/rerank", "/weight (no candidates)", box=None)
-    for name, label in LIFT_LABELS.items():
-        found = (getattr(one, name) for one in (held_out, trained.without_candidates))
-        table.add_row(label, *map(_shown, found))
+    table = Table("[95% interval]", *LIFT_LABELS.values(), box=None, pad_edge=False)
+    rows = {f"/weight, {known}": found for known, found in trained.without_candidates.items()}
+    for endpoint, found in {"/rerank": held_out, **rows}.items():
+        table.add_row(endpoint, *(_shown(getattr(found, name)) for name in LIFT_LABELS))
     yield table
     budget = model.rule.kl_budget
     yield f"\n{held_out.breach_rate:.1%} of slates are over the KL budget of {budget:g}."
@@ -48,8 +48,8 @@ def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterat
             "No weight keeps it there, so they get the slate with the least KL, whatever that "
             "earns. Raise --kl-budget, or use --policy bonus, which always keeps it."
         )
-    if not model.blind.predictors.keys() - {"features"}:
-        yield f"/weight uses no history, and answers {model.blind.fixed_weight:g}."
+    if not model.blind.predictors:
+        yield f"/weight, which sees no candidates, always answers {model.blind.fixed_weight:g}."
     if model.quality_thresholds:
         thresholds = ", ".join(f"{name} = {at:g}" for name, at in model.quality_thresholds.items())
         yield f"Both sides drop the candidates under the quality filter: {thresholds}."
@@ -64,4 +64,4 @@ def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterat
 
 
 def _shown(lift: Lift) -> str:
-    return f"{lift.value:+6.2f}% [{lift.low:+.2f}, {lift.high:+.2f}]"
+    return f"{lift.value:+5.1f}% [{lift.low:+.1f}, {lift.high:+.1f}]"

@@ -1,6 +1,5 @@
 """`darwo tune`."""
 
-import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -154,7 +153,7 @@ def status(
     steps = Steps.resume(open_project(project), study)
     recommendation, names = steps.recommend(), steps.studies.names()
     uri = steps.studies.tracking.shown_uri
-    viewer = uri if uri.startswith("http") else f"mlflow ui --backend-store-uri {shlex.quote(uri)}"
+    viewer = steps.studies.tracking.viewer
     others = ", ".join(name for name in names if name != steps.study.name)
     result = {"recommendation": asdict(recommendation), "studies": names, "tracking_uri": uri}
     emit(

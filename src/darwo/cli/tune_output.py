@@ -80,7 +80,10 @@ def describe_simulation(simulated: "Simulated") -> Iterator["RenderableType"]:
 
 
 def _lift(arm: "Arm", metric: str) -> str:
-    return percent(arm.lifts[metric]) if arm.state == "told" and metric in arm.lifts else ""
+    """With the half-width of its 95% interval."""
+    if arm.state != "told" or metric not in arm.lifts:
+        return ""
+    return f"{percent(arm.lifts[metric])} ±{1.96 * arm.lifts[f'{metric}_se']:.1f}"
 
 
 def _remark(arm: "Arm") -> str:

@@ -54,7 +54,6 @@ class BlindWeigher:
         seed: Floats | None,
         group: Floats | None,
         marketplace: str = "",
-        category: str = "",
     ) -> Decision:
         """`features` are in the marketplace's own currency; the histories come from the store."""
         history: Floats | None

@@ -141,4 +141,4 @@ def look_up(names: pa.Array, values: Mapping[str, float], default: float) -> Flo
     if not values:
         return np.full(len(names), default)
     found = pc.index_in(names, pa.array(list(values), names.type)).fill_null(len(values))
-    return np.array([*values.values(), default], dtype=np.float64)[np.asarray(found)]
+    return np.take([*values.values(), default], np.asarray(found, np.int64)).astype(np.float64)

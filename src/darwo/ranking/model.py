@@ -12,6 +12,7 @@ Ints = NDArray[np.int64]
 
 ALL_MARKETPLACES = "quality"
 """The name of the quality threshold for marketplaces without one of their own."""
+MAX_CANDIDATES = 20_000
 MAX_PRICE = 1e15
 """Far above any real price, and low enough that no score or deviation overflows."""
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from darwo.errors import StoreError
+from darwo.frameworks import cause_of
 from darwo.registry.studies import KIND_TAG, Studies
 from darwo.registry.study import Arm, Study
 from darwo.registry.tracking import Run
@@ -31,10 +31,11 @@ def show_rounds(studies: Studies, study: Study, draw: Draw | None) -> None:
         try:
             _bring_up_to_date(studies, study, draw)
             break
-        except StoreError as error:
+        except Exception as error:
             if not attempts_left:
                 logging.getLogger("darwo").warning(
-                    "The study is stored, but its rounds' runs lag until the next step. %s", error
+                    "The study is stored, but its rounds' runs lag until the next step. %s",
+                    cause_of(error),
                 )
 
 

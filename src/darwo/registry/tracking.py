@@ -1,6 +1,7 @@
 """The project's MLflow runs. Only a client is used, never MLflow's global state."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -41,6 +42,14 @@ class Tracking:
     @property
     def shown_uri(self) -> str:
         return redacted(self.uri)
+
+    @property
+    def viewer(self) -> str:
+        """The address of MLflow's pages, or the command that serves them."""
+        uri = self.shown_uri
+        return (
+            uri if uri.startswith("http") else f"mlflow ui --backend-store-uri {shlex.quote(uri)}"
+        )
 
     @property
     def exists(self) -> bool:

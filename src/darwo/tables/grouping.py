@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from darwo.ranking.impressions import Impressions, offsets_of
-from darwo.ranking.model import Ints
+from darwo.ranking.model import MAX_CANDIDATES, Ints
 from darwo.settings.reading import ReadingSettings
 from darwo.tables.cells import Cells, marked, whole
 from darwo.tables.columns import CANDIDATE_COLUMNS, CONTEXT_COLUMNS, LOG_COLUMNS
@@ -23,7 +23,6 @@ from darwo.tables.values import converted
 
 Runs: TypeAlias = pa.Table
 
-MAX_CANDIDATES = 20_000
 NO_RUNS = pa.table({"impression_id": pa.array([], pa.string())})
 
 _CANDIDATES = "candidates"
