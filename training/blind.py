@@ -20,6 +20,8 @@ from darwo.training.problem import Problem
 if TYPE_CHECKING:
     from darwo.feature_repo.snapshots import Snapshots
 
+_KEPT_GAIN = 0.75
+"""A refitted predictor replaces the judged one only if it shows this share of its gain."""
 _SOURCES = {"history": ("seed", "category"), "features": ("features",)}
 
 
@@ -45,7 +47,7 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     fixed = fit_policy(problem, "fixed").rule
     earlier = _rows(problem, fixed, snapshots, problem.impressions)
     wanted = problem.settings.policy != "fixed"
-    fitted = {name: _fit(name, problem.goal, earlier) for name in earlier.histories if wanted}
+    fitted = {name: _fit(name, problem.goal, 0.0, earlier) for name in earlier.histories if wanted}
 
     # Judged with the store as it was when the fit ended: nothing may push to it when serving.
     assert holdout.timestamp is not None
@@ -56,11 +58,10 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     for source, names in _SOURCES.items():
         tried = {name: one for name in names if (one := fitted.get(name))}
         found = _evaluate(later, {name: predictor for name, (predictor, _) in tried.items()})
-        gains = found.ad_revenue.value > plain.ad_revenue.value
-        if gains and not gate_failures(found, problem.goal, problem.settings):
-            kept |= {
-                name: _fit(name, problem.goal, earlier, later) or tried[name] for name in tried
-            }
+        gain = (found.ad_revenue.value - plain.ad_revenue.value) / 100
+        if gain > 0 and not gate_failures(found, problem.goal, problem.settings):
+            for name, judged in tried.items():
+                kept[name] = _fit(name, problem.goal, _KEPT_GAIN * gain, earlier, later) or judged
         else:
             found = plain
         changes[source] = Change(found.ad_revenue, found.purchases, found.total_revenue)
@@ -72,11 +73,12 @@ def fit_blind(problem: Problem, holdout: Impressions, snapshots: "Snapshots") ->
     )
 
 
-def _fit(name: str, goal: Goal, *parts: _Rows) -> tuple[Predictor, float] | None:
+def _fit(name: str, goal: Goal, gain: float, *parts: _Rows) -> tuple[Predictor, float] | None:
+    """None unless, out of fold, it beats the fixed weight by this share."""
     histories = np.concatenate([part.histories[name] for part in parts])
     known = ~np.isnan(histories[:, 0])
     responses = np.concatenate([part.responses for part in parts])[known]
-    to_beat = np.concatenate([part.fixed for part in parts])[known, 0].sum()
+    to_beat = (1 + gain) * np.concatenate([part.fixed for part in parts])[known, 0].sum()
     return fit_predictor(histories[known], responses, goal, to_beat)
 
 

@@ -18,7 +18,7 @@ from darwo.ranking.model import Ints
 from darwo.settings.schema import Settings
 from darwo.tables.kernels import hashes
 from darwo.tables.log import open_log
-from darwo.training.marketplaces import check_marketplaces
+from darwo.tables.marketplaces import price_levels
 from darwo.training.problem import placement_of
 
 # For each part. The sampling error of a lift is then under 0.1 points, well inside the gate.
@@ -44,8 +44,8 @@ def load_dataset(
 ) -> Dataset:
     with open_log(source, settings, scheduler) as log:
         surveys = list(log.map(partial(_survey, settings, observe), "Checking the log"))
-        log.check_size()
-        log.findings.raise_faults(log.names)
+        levels = [index.select(["marketplace", "price"]) for index, _ in surveys]
+        log.check_for_training(levels, settings).report(log.names)
         index, observed = _in_order_of_time(surveys)
         del surveys
         count = len(index)
@@ -53,10 +53,8 @@ def load_dataset(
         fit, holdout = _sample(index[:split]), _sample(index[split:])
         wanted = np.concatenate([part["hash"].to_numpy() for part in (fit, holdout)])
         fetched = list(log.map(partial(_fetch, wanted), "Sampling the log"))
-    earlier = _gather(fetched, fit)
-    check_marketplaces(earlier, settings)
     return Dataset(
-        fit=earlier,
+        fit=_gather(fetched, fit),
         holdout=_gather(fetched, holdout),
         observed=observed,
         fingerprint=f"{index['digest'].to_numpy().sum():016x}",
@@ -79,6 +77,8 @@ def _survey(
         "hash": hashes(part.impression_id),
         "digest": _digests(part),
         "size": part.sizes,
+        "marketplace": part.marketplace,
+        "price": price_levels(part)["price"],
         "shown": filtered.sizes > 0,
     }
     return pa.table(index), Observed.of(filtered, placement_of(settings)) if observe else None

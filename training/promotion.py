@@ -1,5 +1,6 @@
 """Moving the champion alias, forwards through the gate or back to an earlier champion."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from filelock import FileLock
@@ -59,10 +60,13 @@ def rollback(project: Project) -> Move:
         notes = []
         for version in earlier:
             try:
-                load_and_run(registry, version)
+                thresholds = load_and_run(registry, version).quality_thresholds
             except BrokenModelError as error:
                 notes.append(f"Skipped: {error}")
             else:
+                with suppress(BrokenModelError):
+                    if thresholds != registry.load(champion).quality_thresholds:
+                        notes.append(f"The quality filter goes back to {thresholds or 'none'}.")
                 registry.restore(version)
                 return Move(version, champion, notes)
     raise RefusedError("\n".join([f"Version {champion} stays champion.", *notes]))

@@ -39,3 +39,11 @@ def test_train_runs_the_same_checks(cli, tmp_path):
     assert trained.returncode == 2
     assert trained.stderr.partition("Error: ")[2] in checked.stdout
     assert "is above 1" in trained.stderr
+
+
+def test_a_marketplace_in_another_currency_is_a_fault(cli, tmp_path):
+    rows = [f"{i},a,{1500 if i % 2 else 10},0.1,0.05,{'JP' if i % 2 else 'US'}" for i in range(80)]
+    log = tmp_path / "log.csv"
+    log.write_text("\n".join(["impression_id,item_id,price,ptr,ad_rate,marketplace", *rows, ""]))
+    done = cli("check", log, "--project", tmp_path)
+    assert (done.returncode, "'JP' are 150 times" in done.stdout) == (2, True)

@@ -39,7 +39,7 @@ def test_a_challenger_that_failed_the_gate_is_not_advised(cli, project):
     registry, model = Registry(project), plain_model()
     with registry.tracking.run("test") as run:
         registry.register(model, run, simulated(), evaluate(model, simulated()), passed_gate=False)
-    _, _, row, advice = cli("status", "--project", project.root).stdout.splitlines()
+    _, _, row, _, advice = cli("status", "--project", project.root).stdout.splitlines()
     assert row.split()[-1] == "failed"
     assert "failed the gate" in advice
 

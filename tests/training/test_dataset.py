@@ -46,7 +46,7 @@ def test_a_large_log_is_sampled_but_wholly_observed(tmp_path, monkeypatch):
 
 
 def test_a_misspelt_marketplace_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"'uk'.*'UK'"):
+    with pytest.raises(InputError, match=r"(?s)'uk'.*'UK'"):
         load(tmp_path, currency_rates={"uk": 1.27})
 
 
@@ -54,7 +54,7 @@ def test_a_log_in_two_currencies_needs_their_rates(tmp_path):
     is_british = LOG["marketplace"].to_numpy() == "UK"
     price = pa.array(LOG["price"].to_numpy() * np.where(is_british, 150, 1))
     mixed = LOG.set_column(LOG.column_names.index("price"), "price", price)
-    with pytest.raises(InputError, match=r"'UK'.*currency_rates"):
+    with pytest.raises(InputError, match=r"(?s)'UK'.*currency_rates"):
         load(tmp_path, mixed, holdout_share=0.05)
     assert (
         load(tmp_path, mixed, holdout_share=0.05, currency_rates={"UK": 1 / 150}).impressions == 200

@@ -25,12 +25,13 @@ def command(
     """
     from darwo.tables.findings import counted, quoted
     from darwo.tables.log import open_log
+    from darwo.tables.marketplaces import price_levels
     from darwo.tables.sources import shown
 
-    with open_log(log, open_project(project).settings, scheduler) as opened:
-        for _ in opened.scan(len, "Checking the log"):
-            pass
-    opened.check_size()
+    settings = open_project(project).settings
+    with open_log(log, settings, scheduler) as opened:
+        levels = list(opened.scan(price_levels, "Checking the log"))
+    opened.findings.update(opened.check_for_training(levels, settings))
     faults, notes = opened.findings.listed(opened.names)
     ignored = list(opened.findings.ignored)
     summary = f"Read {counted(opened.rows, 'row')} of {counted(len(opened.names), 'file')}"

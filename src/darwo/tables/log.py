@@ -1,13 +1,14 @@
 """An impression log of any size, as a stream of whole, checked impressions."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from darwo import progress
 from darwo.ranking.impressions import Impressions
@@ -17,6 +18,7 @@ from darwo.tables.columns import LOG_COLUMNS, TIMESTAMP, Wanted
 from darwo.tables.findings import NO_ROWS, Findings, Problem, counted
 from darwo.tables.grouping import in_id_order
 from darwo.tables.kernels import NO_IDS, Hashes
+from darwo.tables.marketplaces import marketplace_problems
 from darwo.tables.sources import File, Location, Source, list_files
 from darwo.tables.values import with_date_order
 
@@ -94,12 +96,20 @@ class Log:
             self.findings.update(findings)
         self._scanned = True
 
-    def check_size(self) -> None:
-        """Add the fault of a scanned log that is too small to train on. It can still be scored."""
+    def check_for_training(self, levels: Sequence[pa.Table], settings: Settings) -> Findings:
+        """What stands against training on a scanned log, given its parts' `price_levels`.
+
+        Such a log can still be scored.
+        """
+        findings = Findings()
         if 0 < self.impressions < FEWEST_IMPRESSIONS:
             what = f"A log of {counted(self.impressions, 'impression')} is too small to calibrate"
             remedy = f"Give at least {FEWEST_IMPRESSIONS}, and a few thousand to pass the gate."
-            self.findings.add_file(Problem(what, remedy), None)
+            findings.add_file(Problem(what, remedy), None)
+        if levels and not self.findings.faulty:
+            for problem in marketplace_problems(levels, settings):
+                findings.add_file(problem, None)
+        return findings
 
     def _stages(self) -> tuple[list[Task], list[Task]]:
         """Each piece, and then each bucket of strays. Only the first scan writes the strays."""

@@ -1,0 +1,54 @@
+"""Whether the settings that go by marketplace fit a log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from darwo.ranking.impressions import Impressions
+from darwo.ranking.model import ALL_MARKETPLACES
+from darwo.settings.schema import Settings
+from darwo.tables.findings import Problem
+
+# Typical prices this many times apart are probably, then surely, in different currencies.
+_SUSPECT, _SURE = 4, 20
+_FEWEST_IMPRESSIONS = 30
+
+
+def price_levels(part: Impressions) -> pa.Table:
+    """Each impression's marketplace and mean price."""
+    mean = np.add.reduceat(part.price, part.offsets[:-1]) / part.sizes
+    return pa.table({"marketplace": part.marketplace, "price": mean})
+
+
+def marketplace_problems(levels: Sequence[pa.Table], settings: Settings) -> Iterator[Problem]:
+    groups = pa.concat_tables(levels).to_pandas().groupby("marketplace")["price"]
+    counts, medians = groups.size(), groups.median()
+    yield from _unknown_names(set(counts.index), settings)
+    typical = medians[(counts >= _FEWEST_IMPRESSIONS) & (medians > 0)].to_dict()
+    yield from _mixed_currencies(typical, settings.currency_rates)
+
+
+def _unknown_names(logged: set[str], settings: Settings) -> Iterator[Problem]:
+    """A rate or a threshold under a misspelt name would be left out without a word."""
+    named = {*settings.currency_rates, *settings.quality_thresholds} - {ALL_MARKETPLACES}
+    spellings = {name.casefold().strip(): name for name in logged}
+    for name in sorted(named - logged):
+        meant = spellings.get(name.casefold().strip())
+        what = f"The settings name a marketplace {name!r}, which the log lacks"
+        yield Problem(what, f"Spell it {meant!r}." if meant else "")
+
+
+def _mixed_currencies(prices: Mapping[str, float], rates: Mapping[str, float]) -> Iterator[Problem]:
+    """Without a rate, the marketplace with the largest numbers would decide for all."""
+    ranked = sorted((price * rates.get(name, 1.0), name) for name, price in prices.items())
+    if not ranked:
+        return
+    (low, cheapest), (high, dearest) = ranked[0], ranked[-1]
+    if high >= _SUSPECT * low and not {dearest, cheapest} <= rates.keys():
+        what = f"Prices in {dearest!r} are {high / low:.0f} times those in {cheapest!r}"
+        remedy = "both a rate under [currency_rates] in darwo.toml: what one unit is worth"
+        if high >= _SURE * low:
+            yield Problem(f"{what}, as in another currency", f"Give {remedy}, or 1.")
+        else:
+            yield Problem(f"{what}. If the currencies differ, give {remedy}")
