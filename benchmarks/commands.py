@@ -41,7 +41,7 @@ for name, score in scorers.items():
 def main():
     print("| Call | Wall, s |\n|---|--:|")
     with TemporaryDirectory() as folder:
-        own = {"NUMBA_CACHE_DIR": folder, "BENTOML_HOME": f"{folder}/bentoml"}
+        own = {"NUMBA_CACHE_DIR": f"{folder}/kernels", "BENTOML_HOME": f"{folder}/bentoml"}
         own |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": "", "DARWO_PROJECT": ""}
 
         def run(*arguments):

@@ -64,4 +64,4 @@ def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterat
 
 
 def _shown(lift: Lift) -> str:
-    return f"{lift.value:+5.1f}% [{lift.low:+.1f}, {lift.high:+.1f}]"
+    return f"{lift.value:+z.1f}% [{lift.low:z.1f}, {lift.high:z.1f}]"
