@@ -154,7 +154,7 @@ def print_coverage(batches):
 
 
 def print_agreement(folder):
-    print("\n| File | Lifts | Largest gap, points | Mismatches | By hand | CPU s |")
+    print("\n| File | Lifts | Largest gap, points | Mismatches | By SciPy | CPU s |")
     print("|---" * 6 + "|")
     upworthy, mismatched = upworthy_by_hand(folder / UPWORTHY)
     files = [(ASOS, asos_by_hand(folder / ASOS), ""), (UPWORTHY, upworthy, len(mismatched))]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -19,3 +20,7 @@ def test_starting_loads_nothing_heavy(code):
 @pytest.mark.parametrize("name", [name for names in PANELS.values() for name in names])
 def test_each_commands_help_has_an_example(cli, name):
     assert "Example" in cli(name, "--help").stdout
+
+
+def test_version(cli):
+    assert cli("--version").stdout == f"darwo {version('darwo')}\n"

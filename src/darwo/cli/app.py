@@ -3,6 +3,7 @@
 import json
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -26,6 +27,15 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
+
+    @app.callback()
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+        ] = False,
+    ) -> None:
+        pass
+
     for panel, names in PANELS.items():
         for name in names:
             module = import_module(f"darwo.cli.{name}")
@@ -34,6 +44,14 @@ def build_app() -> typer.Typer:
             else:
                 app.command(name, rich_help_panel=panel)(module.command)
     return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"darwo {version('darwo')}")
+        raise typer.Exit
 
 
 def main() -> None:

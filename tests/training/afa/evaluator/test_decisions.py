@@ -1,4 +1,4 @@
-"""Outcomes joined with a decision log that is small enough to add up by hand."""
+"""Outcomes joined with a decision log that is small enough to check by eye."""
 
 import json
 
