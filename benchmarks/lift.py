@@ -81,7 +81,7 @@ def delta_method(mean, noise, control_mean, control_noise):
     )
 
 
-def asos_by_hand(path):
+def asos_separately(path):
     """The lift and standard error at each series' last checkpoint, without darwo or pandas."""
     with open(path, newline="") as file:
         rows = sorted(csv.DictReader(file), key=lambda row: float(row["time_since_start"]))
@@ -100,7 +100,7 @@ def asos_by_hand(path):
     return expected
 
 
-def upworthy_by_hand(path):
+def upworthy_separately(path):
     """Each arm's CTR lift over arm 1, and the tests whose split fails a chi-squared test."""
     tests = {}
     with open(path, newline="") as file:
@@ -156,8 +156,8 @@ def print_coverage(batches):
 def print_agreement(folder):
     print("\n| File | Lifts | Largest gap, points | Mismatches | By SciPy | CPU s |")
     print("|---" * 6 + "|")
-    upworthy, mismatched = upworthy_by_hand(folder / UPWORTHY)
-    files = [(ASOS, asos_by_hand(folder / ASOS), ""), (UPWORTHY, upworthy, len(mismatched))]
+    upworthy, mismatched = upworthy_separately(folder / UPWORTHY)
+    files = [(ASOS, asos_separately(folder / ASOS), ""), (UPWORTHY, upworthy, len(mismatched))]
     for name, expected, by_hand in files:
         answer, seconds = run_lift(folder / name)
         checks = answer["sample_ratio"]

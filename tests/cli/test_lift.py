@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from benchmarks.lift import ASOS, UPWORTHY, asos_by_hand, largest_gap, upworthy_by_hand
+from benchmarks.lift import ASOS, UPWORTHY, asos_separately, largest_gap, upworthy_separately
 
 TOTALS = "arm,queries,ads_shown,clicks\ncontrol,10000,20000,1000\nnew,10000,22000,990\n"
 
@@ -120,16 +120,16 @@ def test_bad_results_are_refused_by_row(lift, text, parts):
     assert [part for part in parts if part not in result.stderr] == [], result.stderr
 
 
-def test_asos_agrees_with_a_calculation_by_hand(cli, public_data, tmp_path):
+def test_asos_agrees_with_a_separate_calculation(cli, public_data, tmp_path):
     answer = json.loads(cli("lift", public_data(ASOS), "--json", "--project", tmp_path).stdout)
-    assert largest_gap(answer, asos_by_hand(public_data(ASOS))) < 1e-9
+    assert largest_gap(answer, asos_separately(public_data(ASOS))) < 1e-9
     assert len(answer["lifts"]) == 99 * 4
     assert len(answer["sample_ratio"]) == 78
 
 
-def test_upworthy_agrees_with_a_calculation_by_hand(cli, public_data, tmp_path):
+def test_upworthy_agrees_with_a_separate_calculation(cli, public_data, tmp_path):
     answer = json.loads(cli("lift", public_data(UPWORTHY), "--json", "--project", tmp_path).stdout)
-    expected, mismatched = upworthy_by_hand(public_data(UPWORTHY))
+    expected, mismatched = upworthy_separately(public_data(UPWORTHY))
     assert largest_gap(answer, expected) < 1e-9
     assert {
         check["experiment"] for check in answer["sample_ratio"] if check["mismatch"]
