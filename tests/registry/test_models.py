@@ -1,5 +1,7 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, replace
+from threading import Barrier
 
 import mlflow
 import numpy as np
@@ -138,3 +140,17 @@ def test_a_tracking_server_on_postgresql(mlflow_server, tmp_path, monkeypatch):
     with mlflow_server.frozen(), pytest.raises(StoreError, match="timed out") as error:
         registry.load("1")
     assert not isinstance(error.value, BrokenModelError)
+
+
+def test_many_who_create_the_champion_alias_at_once_all_succeed(project):
+    version = register(project)
+    registries, together = [Registry(project) for _ in range(6)], Barrier(6)
+
+    def crown(registry):
+        assert registry.tracking.client
+        together.wait()
+        registry.crown(version)
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(crown, registries))
+    assert Registry(project).resolve("champion") == version

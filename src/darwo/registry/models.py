@@ -1,7 +1,7 @@
 """The registered model: its versions, and the aliases that say which one serves."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -135,7 +135,7 @@ class Registry:
             version = str(client.create_model_version(self.name, source, run.id, tags).version)
             (files / stored.VERSION_FILE).write_text(version, "utf-8")
             artifacts.log_artifact(str(files / stored.VERSION_FILE), f"model/{stored.DATA}")
-            client.set_registered_model_alias(self.name, CHALLENGER, version)
+        self._set_alias(CHALLENGER, version)
         return version
 
     def earlier_champions(self) -> list[str]:
@@ -154,22 +154,30 @@ class Registry:
         """Make the version champion, and remember the one that it replaces."""
         if replaced := self.aliases().get(CHAMPION):
             self._remember([replaced, *self.earlier_champions()])
-        self._set_champion(version)
+        self._set_alias(CHAMPION, version)
 
     def restore(self, version: str) -> None:
         """Make an earlier champion the champion again, and forget those that came after it."""
         earlier = self.earlier_champions()
-        self._set_champion(version)
+        self._set_alias(CHAMPION, version)
         self._remember(earlier[earlier.index(version) + 1 :])
 
-    def _set_champion(self, version: str) -> None:
-        with self.tracking.guarded():
-            self.tracking.client.set_registered_model_alias(self.name, CHAMPION, version)
+    def _set_alias(self, alias: str, version: str) -> None:
+        self._set(self.tracking.client.set_registered_model_alias, alias, version)
 
     def _remember(self, earlier: list[str]) -> None:
         listed = json.dumps(earlier[:_REMEMBERED_CHAMPIONS])
+        self._set(self.tracking.client.set_registered_model_tag, _EARLIER_TAG, listed)
+
+    def _set(self, setter: Callable[[str, str, str], None], key: str, value: str) -> None:
+        from mlflow.exceptions import MlflowException
+
         with self.tracking.guarded():
-            self.tracking.client.set_registered_model_tag(self.name, _EARLIER_TAG, listed)
+            try:
+                setter(self.name, key, value)
+            except MlflowException:
+                # MLflow looks and then inserts, so two who create the same key at once collide.
+                setter(self.name, key, value)
 
     def _claim_name(self) -> None:
         if not self._registered():
