@@ -125,7 +125,9 @@ def test_a_tracking_server_on_postgresql(mlflow_server, tmp_path, monkeypatch):
     for _ in range(2):
         promote(project, register(project))
     assert rollback(project).champion == "1"
-    assert [path.name for path in tmp_path.iterdir()] == ["project"], "downloads were left behind"
+    # Feast makes a folder when it is first imported, and removes it on exit.
+    left = [path.name for path in tmp_path.iterdir() if not path.match("feast_metrics_*")]
+    assert left == ["project"], "downloads were left behind"
     assert not (project.state / "mlflow.db").exists()
     assert mlflow.pyfunc.load_model("models:/on-postgresql@champion").metadata.signature
 
