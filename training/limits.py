@@ -5,7 +5,9 @@ So each trial of prices gives a bound, and the least of them is the limit.
 """
 
 import math
+from functools import partial
 
+import numpy as np
 from msgspec import Struct
 
 from darwo.ranking.model import Floats, Prices, Rule
@@ -33,12 +35,13 @@ def weight_limit(problem: Problem, kl_budget: float) -> float | None:
 
 
 def slate_limit(problem: Problem) -> float | None:
-    return _least_bound(problem, lambda prices: best_slates(problem, prices).sum(axis=0))
+    return _least_bound(problem, partial(best_slates, problem))
 
 
 def best_slates(problem: Problem, prices: Prices) -> Floats:
-    """Each impression's earnings from its most valuable slate, with no budget."""
-    return most_valuable_slates(problem.impressions, problem.placement, prices)
+    """The total earnings of each impression's most valuable slate, with no budget."""
+    earnings = most_valuable_slates(problem.impressions, problem.placement, prices)
+    return np.asarray(earnings.sum(axis=0))
 
 
 def _least_bound(problem: Problem, most_valuable: Earn) -> float | None:

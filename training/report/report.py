@@ -113,5 +113,5 @@ def _curves(trial: Trial, results: list[PolicyResult]) -> Curves:
     return Curves(
         fixed_weights(later),
         frontier(later, lambda prices: later.totals(Rule(budget, prices)), span),
-        frontier(later, lambda prices: best_slates(later, prices).sum(axis=0), span),
+        frontier(later, lambda prices: best_slates(later, prices), span),
     )

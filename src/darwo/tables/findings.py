@@ -131,15 +131,13 @@ class Findings:
         ]
         return [one for one in found if one.remedy], [one for one in found if not one.remedy]
 
-    def raise_faults(self, names: Sequence[str]) -> None:
-        if faults := self.listed(names)[0]:
-            heading = f"Found {counted(len(faults), 'fault')}.\n" if len(faults) > 1 else ""
-            raise InputError(heading + "\n".join(map(str, faults)))
-
     def report(self, names: Sequence[str]) -> None:
         """Raise one error that lists every fault, or else warn of the notes."""
-        self.raise_faults(names)
-        for note in self.listed(names)[1]:
+        faults, notes = self.listed(names)
+        if faults:
+            heading = f"Found {counted(len(faults), 'fault')}.\n" if len(faults) > 1 else ""
+            raise InputError(heading + "\n".join(map(str, faults)))
+        for note in notes:
             logging.getLogger("darwo").warning("Note: %s", note)
 
     def _tally(self, problem: Problem, column: str | None) -> _Tally:

@@ -94,7 +94,7 @@ def test_the_frontier_matches_a_linear_programme_over_every_slate():
         for worth in (log.price * log.ad_rate, 1, log.price * (log.ad_rate + 0.13))
     )
     ad_today, sold_today, fees_today = problem.current.earnings.sum(axis=0)
-    found = frontier(problem, lambda prices: best_slates(problem, prices).sum(axis=0), (-3, 2))
+    found = frontier(problem, lambda prices: best_slates(problem, prices), (-3, 2))
     for change, limit in list(zip(found.purchases, found.ad_revenue, strict=True))[::15]:
         floors = np.array([sold_today * (1 + change / 100), (ad_today + fees_today) * 0.995])
         best = linprog(-ad, [-sold, -total], -floors, np.repeat(np.eye(25), 12, axis=1), [1] * 25)
