@@ -48,7 +48,9 @@ def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterat
             "No weight keeps it there, so they get the slate with the least KL, whatever that "
             "earns. Raise --kl-budget, or use --policy bonus, which always keeps it."
         )
-    if not model.blind.predictors:
+    if model.blind.predictors:
+        yield "/weight was judged first, and may then have been refitted with those impressions."
+    else:
         yield f"/weight, which sees no candidates, always answers {model.blind.fixed_weight:g}."
     if model.quality_thresholds:
         thresholds = ", ".join(f"{name} = {at:g}" for name, at in model.quality_thresholds.items())
