@@ -3,14 +3,14 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from darwo.report import charts, wording
+from darwo.report.comparison import Trial
+from darwo.report.drawing import drawn
+from darwo.report.report import build_report
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
 from darwo.training.dataset import load_dataset
-from darwo.training.report import charts, wording
-from darwo.training.report.comparison import Trial
-from darwo.training.report.drawing import drawn
-from darwo.training.report.report import build_report
-from darwo.training.simulate import simulate
 
 IMPRESSIONS = 20_000
 CHART = Path(__file__).parents[1] / "docs" / "frontier.svg"

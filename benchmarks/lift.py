@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from darwo.training.afa.evaluator.comparison import compare_arms
-from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.measured import Design
+from darwo.experiments.comparison import compare_arms
+from darwo.experiments.export import Export
+from darwo.experiments.measured import Design
 
 ASOS, UPWORTHY = "asos_digital_experiments_dataset.csv", "upworthy_arms.csv"
 METRICS = ["scale", "ctr", "quality", "revenue"]

@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from darwo import frameworks
+from darwo.evaluation.lifts import evaluate
 from darwo.ranking.model import Prices, Rule
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import MARKETS, simulate
 from darwo.tables.write import write_table
-from darwo.training.blind import fit_blind
+from darwo.training.calibration.limits import limits
 from darwo.training.dataset import load_dataset
-from darwo.training.evaluate import evaluate
 from darwo.training.fit import fit_model
-from darwo.training.limits import limits
 from darwo.training.policies import fit_policy
 from darwo.training.problem import Problem
-from darwo.training.simulate import MARKETS, simulate
+from darwo.training.weight_only.fit import fit_weight_only
 
 IMPRESSIONS, SEED = 30_000, 2027
 NO_BUDGET = 1e9
@@ -40,9 +40,11 @@ def cell(found, note=""):
 
 def unchecked(later, weights):
     """The totals when each impression is ranked at its weight, as the paper's regressors are."""
-    menus = later.menus
-    weight = np.clip(weights, 1e-6, 7 - 1e-6)[menus.impression]
-    return menus.earnings[(menus.start <= weight) & (weight < menus.end)].sum(axis=0)
+    slate_options = later.slate_options
+    weight = np.clip(weights, 1e-6, 7 - 1e-6)[slate_options.impression]
+    return slate_options.earnings[
+        (slate_options.start <= weight) & (weight < slate_options.end)
+    ].sum(axis=0)
 
 
 def per_slate_floor(later):
@@ -82,7 +84,7 @@ def column(log):
     limit, cells = limits(later, earlier.kl_budget), peers(earlier, later)
     with snapshots_of(dataset.observed, settings) as snapshots:
         cells["`/weight`"] = cell(
-            lifts_of(fit_blind(earlier, dataset.holdout, snapshots).changes["history"])
+            lifts_of(fit_weight_only(earlier, dataset.holdout, snapshots).changes["history"])
         )
     loose = Problem(dataset.fit, Settings(kl_budget=NO_BUDGET))
     runs = {

@@ -188,7 +188,7 @@ def print_costs(project, requests, usual, baseline):
         row("`/weight`, on a miss with SQLite", server.cost(weight, 4000))
         row("The same, on one connection", server.cost(weight, 3000, connections=1))
         row("`/rerank`, 200 candidates, with the decision log", server.cost(rerank, 8000))
-    if not darwo.load(project=project).model.blind.predictors.keys() - {"features"}:
+    if not darwo.load(project=project).model.weight_only.predictors.keys() - {"features"}:
         print("\nThis log gave /weight nothing to learn, so it read no features.")
 
 

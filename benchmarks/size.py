@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from darwo.tables.columns import LOG_COLUMNS
+from darwo.ranking.columns import LOG_COLUMNS
 
 # Streaming is the quickest way for PyArrow to read a large file, and so the hardest peer.
 READ = """

@@ -14,8 +14,8 @@ from darwo import frameworks
 from darwo.errors import StoreError
 from darwo.project import Project
 from darwo.serving import deployment
-from darwo.serving.follower import Follower
-from darwo.serving.lineup import Lineup
+from darwo.serving.routing.follower import Follower
+from darwo.serving.routing.table import RoutingTable
 
 # An editable install keeps the subpackages outside the folder of `darwo`.
 _PACKAGES = ("darwo", "darwo.feature_repo", "darwo.serving", "darwo.training")
@@ -23,7 +23,7 @@ _PACKAGES = ("darwo", "darwo.feature_repo", "darwo.serving", "darwo.training")
 
 class Built(NamedTuple):
     tag: str
-    lineup: Lineup
+    routing: RoutingTable
     variables: list[str]
     """The environment variables that must hold the store's passwords where the bento runs."""
 
@@ -36,21 +36,24 @@ def build(project: Project) -> Built:
 
     from darwo.feature_repo.export import export
 
-    lineup = Follower(project).lineup()
+    routing = Follower(project).routing()
     options = yaml.safe_load(resources.files(__package__).joinpath("bentofile.yaml").read_bytes())
     options["python"]["packages"] = _pinned_requirements()
     with TemporaryDirectory(prefix="darwo-") as scratch:
         context = Path(scratch)
-        lineup.write(context / deployment.LINEUP)
+        routing.write(context / deployment.ROUTING_FILE)
         deployment.write_settings(context, project)
         variables = export(project, context)
         _copy_darwo(context)
-        labels = {"model_version": lineup.champion.version, "policy": lineup.champion.model.policy}
+        labels = {
+            "model_version": routing.champion.version,
+            "policy": routing.champion.model.policy,
+        }
         try:
             bento = bentoml.bentos.build(**options, labels=labels, build_ctx=scratch)
         except BentoMLException as error:
             raise StoreError(f"BentoML failed: {frameworks.cause_of(error)}.") from None
-    return Built(str(bento.tag), lineup, variables)
+    return Built(str(bento.tag), routing, variables)
 
 
 def _copy_darwo(context: Path) -> None:

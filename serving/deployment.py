@@ -1,4 +1,4 @@
-"""What a worker is handed: a folder with a lineup and settings, from `serve` or in a bento."""
+"""What a worker is handed: a folder with a routing and settings, from `serve` or in a bento."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from darwo.project import Project
 from darwo.settings.schema import Settings
 
 FOLDER_VARIABLE = "DARWO_DEPLOYMENT"
-LINEUP = "lineup.json"
+ROUTING_FILE = "lineup.json"
 SETTINGS = "settings.json"
 
 
@@ -28,9 +28,9 @@ def decision_log(project: Project) -> Path | None:
 
 
 def find() -> tuple[Project, Path | None]:
-    """The project and its lineup. Plain `bentoml serve` on a project is handed no lineup."""
+    """The project and its routing. Plain `bentoml serve` on a project is handed no routing."""
     folder = Path(os.environ.get(FOLDER_VARIABLE, ".")).resolve()
-    if not (folder / LINEUP).exists():
+    if not (folder / ROUTING_FILE).exists():
         return Project.open(), None
     settings = Settings.model_validate_json((folder / SETTINGS).read_bytes())
-    return Project(Path.cwd(), settings), folder / LINEUP
+    return Project(Path.cwd(), settings), folder / ROUTING_FILE

@@ -14,16 +14,17 @@ import numpy as np
 from darwo.errors import InputError, TooLargeError
 from darwo.project import Project
 from darwo.ranking.decision import Decision
-from darwo.serving import candidates, deployment, metrics
+from darwo.serving import deployment, metrics
 from darwo.serving.background import repeating
-from darwo.serving.backlog import Backlog, Sink
-from darwo.serving.decision_log import DecisionLog
-from darwo.serving.follower import following
-from darwo.serving.histories import Histories
-from darwo.serving.lineup import Lineup
-from darwo.serving.request import BatchAnswer, BatchRequest, RerankRequest, WeightRequest, text
-from darwo.serving.served import Served
-from darwo.serving.split import Split
+from darwo.serving.history_cache import HistoryCache
+from darwo.serving.http import candidates
+from darwo.serving.http.request import BatchAnswer, BatchRequest, RerankRequest, WeightRequest, text
+from darwo.serving.routing.follower import following
+from darwo.serving.routing.router import Router
+from darwo.serving.routing.table import RoutingTable
+from darwo.serving.sinks.backlog import Backlog, Sink
+from darwo.serving.sinks.decision_log import DecisionLog
+from darwo.serving.sinks.served import Served
 
 MAX_IMPRESSIONS = 100_000
 WATCH_SECONDS = 0.1
@@ -33,14 +34,14 @@ BATCH_TURN_SECONDS = 0.001
 
 
 class Handler:
-    def __init__(self, project: Project, lineup: Path | None) -> None:
-        """With no lineup to watch, it follows MLflow itself."""
+    def __init__(self, project: Project, routing: Path | None) -> None:
+        """With no routing to watch, it follows MLflow itself."""
         self._resources = stack = ExitStack()
-        if lineup is None:
-            lineup = Path(stack.enter_context(TemporaryDirectory())) / deployment.LINEUP
-            stack.enter_context(following(project, lineup))
-        self._lineup = lineup
-        self._histories = Histories(project)
+        if routing is None:
+            routing = Path(stack.enter_context(TemporaryDirectory())) / deployment.ROUTING_FILE
+            stack.enter_context(following(project, routing))
+        self._routing = routing
+        self._histories = HistoryCache(project)
         self._split = self._load(FIRST_PATIENCE)
         self._count_worker(1)
         stack.enter_context(repeating(self._reload, WATCH_SECONDS, "Keeping the loaded model"))
@@ -59,7 +60,7 @@ class Handler:
         return served.decision
 
     async def rerank_batch(self, request: BatchRequest) -> BatchAnswer:
-        """One lineup answers the whole batch, and a batch that is refused leaves no record."""
+        """One routing answers the whole batch, and a batch that is refused leaves no record."""
         if len(request.impressions) > MAX_IMPRESSIONS:
             raise TooLargeError(f"impressions has over {MAX_IMPRESSIONS:,}. Send them in parts.")
         split = self._split
@@ -102,17 +103,17 @@ class Handler:
         if folder := deployment.decision_log(project):
             yield DecisionLog(folder)
         if project.settings.serving.push_features:
-            from darwo.serving.feature_push import FeaturePush
+            from darwo.serving.sinks.feature_push import FeaturePush
 
             yield FeaturePush(project, lambda: self._split.champion.model)
 
     def _stamp(self) -> tuple[int, int]:
-        status = self._lineup.stat()
+        status = self._routing.stat()
         return status.st_ino, status.st_mtime_ns
 
-    def _load(self, patience: float) -> Split:
+    def _load(self, patience: float) -> Router:
         self._loaded = self._stamp()
-        split = Split(Lineup.read(self._lineup))
+        split = Router(RoutingTable.read(self._routing))
         if any(arm.weigher.needs_history for arm in split.arms):
             self._histories.warm_up(patience)
         return split
@@ -129,7 +130,7 @@ class Handler:
             metrics.SERVING.labels(arm.version, arm.name or "").set(serving)
 
 
-def decide(split: Split, request: RerankRequest) -> Served:
+def decide(split: Router, request: RerankRequest) -> Served:
     arm = split.arm_of(text(request.unit_id))
     columns = candidates.from_request(request.candidates)
     decision = arm.decider.decide(*columns, text(request.marketplace), text(request.category))

@@ -22,7 +22,7 @@ from darwo.feature_repo.config import read_config
 from darwo.project import Project
 from darwo.serving import deployment
 from darwo.serving.background import repeating
-from darwo.serving.follower import following
+from darwo.serving.routing.follower import following
 
 CHECK_SECONDS = 0.2
 STOP_SECONDS = 30
@@ -40,7 +40,7 @@ def launch(project: Project, host: str = "127.0.0.1", port: int = 0) -> Iterator
         listener = stack.enter_context(_listen(host, port))
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="darwo-", dir=_MEMORY)))
         deployment.write_settings(folder, project)
-        stack.enter_context(following(project, folder / deployment.LINEUP))
+        stack.enter_context(following(project, folder / deployment.ROUTING_FILE))
         pool = _Pool(project, listener, folder)
         stack.callback(pool.stop)
         pool.start()
@@ -81,7 +81,7 @@ class _Worker:
         with theirs:
             shared = (listener.fileno(), theirs.fileno())
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "darwo.serving.worker", *map(str, shared)],
+                [sys.executable, "-P", "-m", "darwo.serving.http.worker", *map(str, shared)],
                 cwd=root,
                 env=os.environ
                 | {

@@ -8,8 +8,8 @@ from darwo.project import Project
 from darwo.ranking.decider import Decider
 from darwo.ranking.decision import Decision
 from darwo.ranking.model import Model
-from darwo.serving import candidates
-from darwo.serving.request import Context, Parser, RerankRequest, text
+from darwo.serving.http import candidates
+from darwo.serving.http.request import Context, Parser, RerankRequest, text
 from darwo.settings.schema import Settings
 
 if TYPE_CHECKING:

@@ -12,10 +12,17 @@ from starlette.types import ASGIApp
 
 from darwo import frameworks
 from darwo.ranking.decision import Decision
-from darwo.serving import deployment, metrics, openapi
+from darwo.serving import deployment, metrics
 from darwo.serving.background import report_to_stderr
-from darwo.serving.gateway import Answer, Gateway
-from darwo.serving.request import BatchAnswer, BatchRequest, Parser, RerankRequest, WeightRequest
+from darwo.serving.http import openapi
+from darwo.serving.http.gateway import Answer, Gateway
+from darwo.serving.http.request import (
+    BatchAnswer,
+    BatchRequest,
+    Parser,
+    RerankRequest,
+    WeightRequest,
+)
 
 TOKEN_VARIABLE = "DARWO_TOKEN"
 PARSERS: dict[str, Parser[Any]] = {
@@ -35,7 +42,7 @@ _IMPRESSION = _PAGE | {
 }
 
 frameworks.prepare()
-_project, _lineup = deployment.find()
+_project, _routing = deployment.find()
 
 
 class Guarded(bentoml.Service[Any]):
@@ -82,7 +89,7 @@ class Darwo:
         from darwo.serving.handler import Handler
 
         report_to_stderr()
-        self.handler = Handler(_project, _lineup)
+        self.handler = Handler(_project, _routing)
         # A full collection would otherwise stop the worker to walk the frameworks' objects.
         gc.freeze()
 

@@ -6,14 +6,14 @@ from functools import cache
 import pyarrow as pa
 import pytest
 
+from darwo.evaluation.lifts import evaluate
 from darwo.project import Project
-from darwo.ranking.model import Blind, Goal, Model, Placement, Rule
+from darwo.ranking.model import Goal, Model, Placement, Rule, WeightOnly
 from darwo.registry.models import Registry
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import simulate
 from darwo.tables.frame import impressions_from_frame
 from darwo.tables.write import write_table
-from darwo.training.evaluate import evaluate
-from darwo.training.simulate import simulate
 
 PLACEMENT = Placement((1.0, 0.63, 0.5, 0.43, 0.39, 0.36), 0.25, 0.0, 7.0, 0.13)
 
@@ -21,7 +21,7 @@ PLACEMENT = Placement((1.0, 0.63, 0.5, 0.43, 0.39, 0.36), 0.25, 0.0, 7.0, 0.13)
 def plain_model(rule=None, **fields):
     """A model made without training. By default it keeps the current weight."""
     rule = rule or Rule(0.1, fixed_weight=0.25)
-    given = {"placement": PLACEMENT, "goal": Goal(), "blind": Blind(0.25)} | fields
+    given = {"placement": PLACEMENT, "goal": Goal(), "weight_only": WeightOnly(0.25)} | fields
     return Model(policy="fixed" if rule.fixed_weight else "priced", rule=rule, **given)
 
 

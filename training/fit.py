@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from darwo.ranking.model import Model
 from darwo.settings.file import overridden
-from darwo.training.calibrate import GoalOutOfReachError
+from darwo.training.calibration.prices import GoalOutOfReachError
 from darwo.training.policies import Fitted, fit_policy
 from darwo.training.problem import Problem
 

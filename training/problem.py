@@ -11,10 +11,10 @@ from darwo.errors import InputError
 from darwo.ranking.decider import Decider
 from darwo.ranking.decisions import Decisions
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.menus import Menus, menus
-from darwo.ranking.model import Blind, Floats, Goal, Model, Placement, Rule, usual_slot_weights
+from darwo.ranking.model import Floats, Goal, Model, Placement, Rule, WeightOnly, usual_slot_weights
+from darwo.ranking.slate_options import SlateOptions, slate_options
 from darwo.settings.schema import Settings
-from darwo.training.target import Target
+from darwo.training.calibration.target import Target
 
 
 def placement_of(settings: Settings) -> Placement:
@@ -55,7 +55,7 @@ class Problem:
             placement=self.placement,
             goal=self.goal,
             rule=rule,
-            blind=Blind(self.placement.current_weight),
+            weight_only=WeightOnly(self.placement.current_weight),
         )
 
     def decide(self, rule: Rule) -> Decisions:
@@ -69,8 +69,8 @@ class Problem:
         return np.asarray(np.concatenate(parts).sum(axis=0))
 
     @cached_property
-    def menus(self) -> Menus:
-        return menus(self.impressions, self.placement)
+    def slate_options(self) -> SlateOptions:
+        return slate_options(self.impressions, self.placement)
 
     def current_kl(self, share: float) -> float:
         """The KL that this share of impressions keeps to under the current weight."""
@@ -87,8 +87,10 @@ class Problem:
         """As set, or else the median KL over all weights."""
         if self.settings.kl_budget is not None:
             return self.settings.kl_budget
-        widths = self.menus.end - self.menus.start
-        return _rounded_up(np.quantile(self.menus.kl, 0.5, weights=widths, method="inverted_cdf"))
+        widths = self.slate_options.end - self.slate_options.start
+        return _rounded_up(
+            np.quantile(self.slate_options.kl, 0.5, weights=widths, method="inverted_cdf")
+        )
 
     @cached_property
     def _parts(self) -> list[Impressions]:

@@ -7,7 +7,10 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import asdict, replace
 
-from darwo import frameworks, progress
+from darwo import progress
+from darwo.evaluation.gate import gate_failures
+from darwo.evaluation.lifts import Change, Evaluation, Lift, evaluate
+from darwo.health import check_feast
 from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry.models import CHAMPION, Registry
@@ -16,14 +19,11 @@ from darwo.registry.tracking import Run
 from darwo.settings.file import overridden
 from darwo.settings.schema import Settings
 from darwo.tables.sources import shown
-from darwo.training.blind import BlindFit, fit_blind
 from darwo.training.dataset import Dataset, load_dataset
-from darwo.training.evaluate import Change, Evaluation, Lift, evaluate
 from darwo.training.fit import fit_or_advise, model_of
-from darwo.training.gate import gate_failures
-from darwo.training.health import check_feast
 from darwo.training.policies import Regression, check_name
 from darwo.training.problem import Problem
+from darwo.training.weight_only.features import fit_and_publish
 
 _REFERENCES = ("ols", "gbt")
 """The paper's regressors, which every training tracks beside its own."""
@@ -59,8 +59,8 @@ def train(project: Project, source: str, scheduler: str | None = None) -> Traine
             judged[policy] = model, evaluate(model, dataset.holdout), fitted.regression
             advance(1)
     model, evaluation, _ = judged[settings.policy]
-    blind, without_candidates, r2 = _fit_and_publish_features(project, dataset, problem)
-    model = replace(model, blind=blind)
+    weight_only, without_candidates, r2 = fit_and_publish(project, dataset, problem)
+    model = replace(model, weight_only=weight_only)
 
     parameters = _parameters(model, dataset) | {"log": shown(source)}
     failures = gate_failures(evaluation, model.goal, settings)
@@ -89,22 +89,6 @@ def with_champions_filter(registry: Registry, settings: Settings) -> Settings:
             thresholds = registry.load(champion).quality_thresholds
             return overridden(settings, quality_thresholds=thresholds)
     return settings
-
-
-def _fit_and_publish_features(project: Project, dataset: Dataset, problem: Problem) -> BlindFit:
-    """Fit /weight on point-in-time features, and materialise them for it."""
-    frameworks.prepare()
-    from darwo.feature_repo.publish import publish
-    from darwo.feature_repo.snapshots import snapshots_of
-
-    assert dataset.observed is not None
-    with (
-        progress.step("Building features in Feast"),
-        snapshots_of(dataset.observed, project.settings) as snapshots,
-    ):
-        fitted = fit_blind(problem, dataset.holdout, snapshots)
-        publish(project, snapshots)
-    return fitted
 
 
 def _parameters(model: Model, dataset: Dataset) -> dict[str, object]:

@@ -34,6 +34,10 @@ _HOMES = {
     "best_weight": "ranking.greedy",
     "kl_divergence": "ranking.relevance",
     "load": "serving.ranker",
+    **{
+        name: f"api.{name}"
+        for name in ("check", "compare", "lift", "promote", "rollback", "score", "status", "train")
+    },
 }
 
 

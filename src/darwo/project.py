@@ -3,11 +3,14 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from darwo.errors import InputError
-from darwo.settings.file import read_settings
+from darwo.settings.file import overridden, read_settings
 from darwo.settings.schema import Settings
+
+Folder = str | os.PathLike[str] | None
+"""A project folder. None is DARWO_PROJECT, else the current folder."""
 
 
 @dataclass(frozen=True)
@@ -16,17 +19,17 @@ class Project:
     settings: Settings
 
     @classmethod
-    def open(cls, folder: str | os.PathLike[str] | None = None) -> Self:
-        """Creates nothing."""
+    def open(cls, folder: Folder = None, **options: Any) -> Self:
+        """Options that are not None override the settings. Creates nothing."""
         root = project_root(folder)
-        return cls(root, read_settings(root))
+        return cls(root, overridden(read_settings(root), **options))
 
     @property
     def state(self) -> Path:
         return self.root / ".darwo"
 
 
-def project_root(folder: str | os.PathLike[str] | None) -> Path:
+def project_root(folder: Folder) -> Path:
     """`folder`, else DARWO_PROJECT, else the current folder."""
     root = Path(folder or os.environ.get("DARWO_PROJECT") or ".").expanduser().resolve()
     if root.is_file():

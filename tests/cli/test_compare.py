@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from darwo.registry.tracking import Run, Tracking
+from darwo.simulation.traffic import simulate
 from darwo.training.policies import POLICIES
-from darwo.training.simulate import simulate
 
 REQUIRED = ["impression_id", "item_id", "price", "ptr", "ad_rate"]
 

@@ -6,7 +6,7 @@ import pytest
 
 from darwo.ranking.model import Rule
 from darwo.registry.models import Registry
-from darwo.training.simulate import simulate
+from darwo.simulation.traffic import simulate
 from tests.projects import plain_model, register
 
 AWKWARD = "$x^$ [b]<b>"

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from darwo.errors import StoreError
 from darwo.project import Project
 from darwo.registry.tracking import Run, Tracking
-from darwo.training.simulate import FEATURES, simulate
+from darwo.simulation.traffic import FEATURES, simulate
 from darwo.training.upstream import ptr
 from darwo.training.upstream.purchase_model import decode_purchase_model
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pyarrow as pa
 
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import simulate
 from darwo.tables.log import read_log
-from darwo.training.simulate import simulate
 
 
 def test_it_writes_a_log_that_darwo_reads(cli, tmp_path):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from darwo.project import Project
-from darwo.training.simulate import simulate_exploration
+from darwo.simulation.traffic import simulate_exploration
 
 SEEN = [1, 0.8, 0.4, 0.35]
 

@@ -2,8 +2,8 @@ import json
 import subprocess
 import sys
 
+from darwo.evaluation.lifts import evaluate
 from darwo.registry.models import Registry
-from darwo.training.evaluate import evaluate
 from tests.projects import plain_model, register, simulated
 
 

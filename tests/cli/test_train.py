@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from darwo.registry.models import Registry
+from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
-from darwo.training.simulate import simulate
 from tests.projects import plain_model, register
 
 

@@ -11,7 +11,7 @@ from darwo.feature_repo.config import repo_config
 from darwo.feature_repo.online import Online
 from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_NAMES
-from darwo.ranking.blind import BlindWeigher
+from darwo.ranking.weight_only import WeightOnlyDecider
 from darwo.registry.models import Registry
 from darwo.serving.launch import launch
 
@@ -41,7 +41,7 @@ def test_offline_online_and_served_features_agree(trained_folder, trained_projec
         np.vstack([*online[0], *online[1]])[:, :-1], np.vstack([by_seed, by_category])[:, :-1]
     )
 
-    weigher = BlindWeigher(Registry(project).load("1"))
+    weigher = WeightOnlyDecider(Registry(project).load("1"))
     expected = [weigher.weigh(None, history, None).weight for history in by_seed]
     expected += [weigher.weigh(None, None, history).weight for history in by_category]
     assert len(set(expected)) > 1, "the model ignores its features, so this would show nothing"

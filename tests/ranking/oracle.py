@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 from darwo.ranking.impressions import Impressions, offsets_of
-from darwo.ranking.model import Blind, Goal, Model, Placement, Rule, usual_slot_weights
+from darwo.ranking.model import Goal, Model, Placement, Rule, WeightOnly, usual_slot_weights
 
 PLACEMENT = Placement(usual_slot_weights(6), 0.25, 0.0, 7.0, 0.13)
 
@@ -19,7 +19,7 @@ def model_with(placement=PLACEMENT, thresholds=None, **rule):
         placement=placement,
         goal=Goal(),
         rule=Rule(**rule),
-        blind=Blind(0.25),
+        weight_only=WeightOnly(0.25),
         quality_thresholds=thresholds or {},
     )
 
@@ -68,6 +68,7 @@ def impressions_of(lists, rng):
     return Impressions(
         offsets_of(sizes),
         pa.array(map(str, range(count))),
+        pa.array([""] * count),
         pa.array(rng.choice(["US", "UK"], count)),
         pa.array(rng.choice(["mugs", "lamps", "toys"], count)),
         pa.array([""] * count),

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from darwo.ranking.decider import Decider
-from darwo.ranking.menus import menus
 from darwo.ranking.model import Forest, Levels, Prices, Regressor
 from darwo.ranking.profile import ladder, profiles
+from darwo.ranking.slate_options import slate_options
 from tests.ranking import oracle
 
 PRICES = Prices(purchase=2.0, organic=0.5)
@@ -128,7 +128,7 @@ def test_a_change_of_currency_changes_no_slate():
 @given(oracle.without_ties)
 def test_menus_and_profiles_hold_the_slates_of_the_brute_force(candidates):
     batch = oracle.impressions_of([candidates], np.random.default_rng(0))
-    menu, slates = menus(batch, oracle.PLACEMENT), oracle.every_slate(*candidates)
+    menu, slates = slate_options(batch, oracle.PLACEMENT), oracle.every_slate(*candidates)
     distinct = slates[np.r_[True, np.diff(slates, axis=0).any(axis=1)]]
     assert np.column_stack([menu.kl, menu.earnings]) == pytest.approx(distinct, abs=1e-12)
     rungs = [oracle.top(*candidates, weight) for weight in ladder(oracle.PLACEMENT)]

@@ -12,9 +12,9 @@ from darwo.project import Project
 from darwo.ranking.model import Rule
 from darwo.registry import holdout
 from darwo.registry.models import Registry
+from darwo.registry.promotion import promote, rollback
 from darwo.registry.stored import BrokenModelError
 from darwo.settings.schema import Settings
-from darwo.training.promotion import promote, rollback
 from tests.projects import plain_model, register, simulated
 
 

@@ -10,15 +10,15 @@ import pytest
 
 import darwo
 from darwo.project import Project
-from darwo.ranking.blind import BlindWeigher
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Prices, Rule
 from darwo.ranking.profile import profiles
+from darwo.ranking.weight_only import WeightOnlyDecider
 from darwo.registry.models import Registry
 from darwo.registry.stored import BrokenModelError, decode_model, read_model, write_model
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import simulate
 from darwo.tables.frame import impressions_from_frame
-from darwo.training.simulate import simulate
 from tests.projects import plain_model, register
 
 REQUIRED = ["impression_id", "item_id", "price", "ptr", "ad_rate"]
@@ -72,7 +72,7 @@ def test_a_model_stored_in_format_1_gives_the_answers_that_it_gave_then():
     proposals = Decider(model).decide_many(impressions).proposal
     assert proposals == pytest.approx(answers["proposals"], abs=1e-5)
     histories = [np.append(profile, [5, 0]) for profile in profiles(impressions, model.placement)]
-    weights = [BlindWeigher(model).weigh(None, history, None).weight for history in histories]
+    weights = [WeightOnlyDecider(model).weigh(None, history, None).weight for history in histories]
     assert weights == pytest.approx(answers["weights_without_candidates"], abs=1e-5)
 
 

@@ -6,13 +6,14 @@ import pyarrow.dataset as ds
 import pytest
 
 from darwo.ranking.model import Rule
-from darwo.serving import backlog, metrics
-from darwo.serving.backlog import Backlog
-from darwo.serving.decision_log import DecisionLog
+from darwo.serving import metrics
 from darwo.serving.handler import decide
-from darwo.serving.lineup import Entry, Lineup
-from darwo.serving.request import Parser, RerankRequest
-from darwo.serving.split import Split
+from darwo.serving.http.request import Parser, RerankRequest
+from darwo.serving.routing.router import Router
+from darwo.serving.routing.table import Route, RoutingTable
+from darwo.serving.sinks import backlog
+from darwo.serving.sinks.backlog import Backlog
+from darwo.serving.sinks.decision_log import DecisionLog
 from darwo.settings.schema import Settings
 from darwo.tables.log import read_log
 from tests.projects import plain_model
@@ -22,7 +23,7 @@ from tests.serving.harness import PATIENCE, changed, eventually, impression
 @pytest.fixture(scope="module")
 def serve():
     model = plain_model(Rule(0.1), quality_thresholds={"quality": 0.5})
-    split = Split(Lineup(Entry("1", model), "test", (Entry("2", model, "new", 1.0),)))
+    split = Router(RoutingTable(Route("1", model), "test", (Route("2", model, "new", 1.0),)))
     return lambda body: decide(split, Parser(RerankRequest).from_fields(body))
 
 

@@ -7,7 +7,7 @@ from darwo.errors import StoreError
 from darwo.project import Project
 from darwo.registry.models import Registry
 from darwo.registry.stored import MODEL_FILE
-from darwo.serving.follower import Follower
+from darwo.serving.routing.follower import Follower
 from darwo.settings.schema import Settings
 from tests.projects import register
 from tests.serving.harness import (
@@ -50,7 +50,7 @@ def test_mlflow_down_stops_neither_serving_nor_a_restart(mlflow_server, tmp_path
 def test_a_broken_champion_gives_way_to_the_last_good_one(project):
     follower = Follower(project)
     crowned(project)
-    follower.remember(follower.lineup())
+    follower.remember(follower.routing())
     before = set(project.state.rglob(MODEL_FILE))
     crowned(project)
     [stored] = set(project.state.rglob(MODEL_FILE)) - before
@@ -61,7 +61,7 @@ def test_a_broken_champion_gives_way_to_the_last_good_one(project):
 def test_another_registrys_champion_is_not_a_last_good_one(project, monkeypatch):
     crowned(project)
     follower = Follower(project)
-    follower.remember(follower.lineup())
+    follower.remember(follower.routing())
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{project.root}/other.db")
     (project.root / "other.db").write_text("not a database")
     with pytest.raises(StoreError):
@@ -72,7 +72,7 @@ def test_a_stored_experiment_is_resumed_only_under_its_own_settings(project):
     crowned(project)
     register(project)
     follower = Follower(with_serving(project, challenger_share=0.5))
-    follower.remember(follower.lineup())
+    follower.remember(follower.routing())
     (project.state / "mlflow.db").write_text("not a database")
     for share, experiment in ((0.5, "v1/v2"), (0.1, None), (0, None)):
         restarted = Follower(with_serving(project, challenger_share=share))
@@ -84,9 +84,9 @@ def test_a_missing_study_stops_a_start_but_not_a_promotion(project):
     follower = Follower(with_serving(project, study="absent"))
     with pytest.raises(InputError, match="absent"):
         follower.lineup_or_last_good()
-    assert follower.lineup(strict=False).champion.version == "1"
+    assert follower.routing(strict=False).champion.version == "1"
 
 
 def test_promoting_the_challenger_ends_the_test(project):
     crowned(project)
-    assert Follower(with_serving(project, challenger_share=0.5)).lineup().arms == ()
+    assert Follower(with_serving(project, challenger_share=0.5)).routing().arms == ()

@@ -10,7 +10,7 @@ from http.client import HTTPResponse
 import httpx
 import pytest
 
-from darwo.serving import gateway
+from darwo.serving.http import gateway
 from tests.serving.harness import PATIENCE, impression, next_outcomes, statuses, traffic
 
 ROUTES = [

@@ -13,7 +13,7 @@ from darwo.feature_repo.history import DAY, Observed, now
 from darwo.feature_repo.online import Online
 from darwo.feature_repo.publish import publish
 from darwo.feature_repo.snapshots import snapshots_of
-from darwo.ranking.blind import BlindWeigher
+from darwo.ranking.weight_only import WeightOnlyDecider
 from tests.projects import simulated
 from tests.serving.harness import (
     copy_of,
@@ -47,7 +47,7 @@ def stored_weight(project, ranker):
     def weigh(page):
         group = page.get("marketplace", ""), page.get("category", "")
         [seed], [category] = Online(project).read([page["seed_item_id"]], [group])
-        weight = BlindWeigher(ranker.model).weigh(None, seed, category).weight
+        weight = WeightOnlyDecider(ranker.model).weigh(None, seed, category).weight
         return pytest.approx(weight, rel=1e-3)
 
     return weigh
@@ -78,7 +78,7 @@ def test_missing_and_expired_features_give_the_fixed_weight(served, project, ran
     for name in ("expired", "missing"):
         answer = served.client.ask("/weight", page_of(name))
         assert (answer["source"], answer["degraded"]) == ("fixed", False)
-        assert answer["weight"] == ranker.model.blind.fixed_weight
+        assert answer["weight"] == ranker.model.weight_only.fixed_weight
 
 
 def test_a_late_push_does_not_expire_fresh_features(served, project, ranker, stored_weight):

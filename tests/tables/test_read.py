@@ -2,8 +2,8 @@ import openpyxl
 import pytest
 
 from darwo.errors import InputError
+from darwo.ranking.columns import Column
 from darwo.settings.schema import Settings
-from darwo.tables.columns import Column
 from darwo.tables.read import place, read_table
 from tests.tables.logs import written
 

@@ -5,9 +5,9 @@ from functools import cache
 import pyarrow as pa
 
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import simulate
 from darwo.tables.frame import impressions_from_frame
 from darwo.training.problem import Problem
-from darwo.training.simulate import simulate
 
 
 @cache

@@ -4,9 +4,9 @@ import pytest
 
 from darwo.errors import InputError
 from darwo.settings.schema import Settings
+from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
 from darwo.training import dataset
-from darwo.training.simulate import simulate
 
 LOG = pa.concat_tables(simulate(200, 0, "long-tail"))
 

@@ -13,12 +13,12 @@ from pkgutil import resolve_name
 import pytest
 
 from darwo.cli.app import main
+from darwo.health import examine
 from darwo.project import Project
 from darwo.registry.models import Registry
+from darwo.registry.promotion import promote
+from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
-from darwo.training.health import examine
-from darwo.training.promotion import promote
-from darwo.training.simulate import simulate
 
 PRELOADED = [
     "darwo.training.train",

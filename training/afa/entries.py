@@ -5,19 +5,19 @@ from dataclasses import replace
 import pandas as pd
 
 from darwo.errors import InputError
+from darwo.experiments.columns import threshold_column
+from darwo.experiments.comparison import FRACTIONS, ABComparison, compare_arms
+from darwo.experiments.export import Export
+from darwo.experiments.lifts import NORMAL_REACH, reach_of
+from darwo.experiments.measured import Design
+from darwo.experiments.metrics import METRICS, REQUIRED_METRICS
 from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
-from darwo.training.afa.evaluator.columns import threshold_column
-from darwo.training.afa.evaluator.comparison import FRACTIONS, Comparison, compare_arms
-from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.lifts import NORMAL_REACH, reach_of
-from darwo.training.afa.evaluator.measured import Design
-from darwo.training.afa.results import METRICS, REQUIRED_METRICS
 from darwo.training.afa.study import Entry, same
 
 LEAST_ERROR = 1e-6
 
 
-def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry], Comparison]:
+def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry], ABComparison]:
     export, thresholds = _with_thresholds(export, plan)
     rows = export.rows
     if design.control is None:

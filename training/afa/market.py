@@ -13,7 +13,7 @@ PRICE_PER_CLICK = 0.4
 BUSY_DAYS = np.array([1.0, 0.95, 0.95, 1.0, 1.05, 1.25, 1.3])
 
 
-class Market:
+class FilterMarket:
     """A query finds a Poisson number of ads. Those that pass the filter compete for the slots.
 
     A lower threshold fills more slots, with ads that are clicked less. Each threshold governs

@@ -40,14 +40,14 @@ class Basis:
 
 
 @dataclass(frozen=True)
-class Curves:
+class BasisCurves:
     """Many versions of one metric, as weights on the basis."""
 
     steps: Array  # (curves, thresholds, cells)
     free: Array  # (curves, free features)
 
-    def take(self, chosen: Indices) -> "Curves":
-        return Curves(self.steps[chosen], self.free[chosen])
+    def take(self, chosen: Indices) -> "BasisCurves":
+        return BasisCurves(self.steps[chosen], self.free[chosen])
 
 
 class Mixture:
@@ -57,7 +57,7 @@ class Mixture:
         self, sketches: Sketches, free_mean: Array, sizes: Array, data: Measurements, basis: Basis
     ) -> None:
         self._sketches, self._noise = sketches, data.noise()
-        self._means = Curves(sketches.steps * sizes[:, None, None], free_mean * sizes[:, None])
+        self._means = BasisCurves(sketches.steps * sizes[:, None, None], free_mean * sizes[:, None])
         self._free_sd, self._drift = np.abs(sizes) * [sketches.free, sketches.drift]
         self._free = basis.free(data.points)
 
@@ -79,7 +79,7 @@ class Mixture:
         shares = softmax(self.log_evidence())
         return np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
 
-    def draw(self, chosen: Indices, rng: np.random.Generator) -> Curves:
+    def draw(self, chosen: Indices, rng: np.random.Generator) -> BasisCurves:
         """Matheron's rule: draw from each prior, then correct the draw by what it gets wrong."""
         features, free_sd = self._features[chosen], self._free_sd[chosen, None]
         means, residuals = self._means.take(chosen), self._residuals[chosen]
@@ -96,7 +96,7 @@ class Mixture:
         bend = self._sketches.bend[chosen]
         stretch = np.tensordot(weights[:, 1:].reshape(bend.shape) * bend, WAVES.T, 1)
         stretch += 1 + self._sketches.level * weights[:, :1, None]
-        return Curves(means.steps * stretch, means.free + free)
+        return BasisCurves(means.steps * stretch, means.free + free)
 
     def _covariances(self) -> Array:
         covariances: Array = self._features @ self._features.swapaxes(1, 2)

@@ -22,7 +22,7 @@ Shape = tuple[int, int, int]  # (sketches, thresholds, 1)
 
 @dataclass(frozen=True)
 class Sketches:
-    """Curves of size 1, with the standard deviation of each way in which they may be wrong."""
+    """BasisCurves of size 1, with the standard deviation of each way in which they may be wrong."""
 
     steps: Array  # (sketches, thresholds, cells)
     level: float  # all the steps together are larger or smaller

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from darwo.errors import InputError
+from darwo.experiments.metrics import METRICS, REQUIRED_METRICS
 
-METRICS = ("scale", "ctr", "quality", "revenue")
-REQUIRED_METRICS = METRICS[:2]
 MAX_LIFT = 1e6
 
 

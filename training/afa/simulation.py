@@ -5,13 +5,13 @@ from itertools import count, filterfalse
 from typing import Any
 
 from darwo import progress
+from darwo.experiments.export import Export
+from darwo.experiments.measured import Design
 from darwo.project import Project
 from darwo.registry.studies import Studies
 from darwo.registry.study import CONTROL, Plan, Study
 from darwo.registry.tracking import Tracking
-from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.measured import Design
-from darwo.training.afa.market import Market
+from darwo.training.afa.market import FilterMarket
 from darwo.training.afa.results import Recommendation
 from darwo.training.afa.steps import Steps
 
@@ -51,7 +51,7 @@ def simulate_study(
         seed=seed,
         simulated=True,
     )
-    market = Market(names, seed)
+    market = FilterMarket(names, seed)
     with progress.step("Simulating a study", rounds) as advance:
         taken = Studies(Tracking(project)).names()
         name = next(filterfalse(taken.__contains__, map("simulated-{}".format, count(1))))

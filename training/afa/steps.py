@@ -6,15 +6,15 @@ from typing import Any
 
 import msgspec
 
+from darwo.experiments.comparison import ABComparison
+from darwo.experiments.export import Export
+from darwo.experiments.measured import Design
 from darwo.project import Project
 from darwo.registry.studies import Studies
 from darwo.registry.study import Plan, Record, Study, Thresholds
 from darwo.registry.study_rounds import show_rounds
 from darwo.registry.tracking import Tracking
 from darwo.training.afa.entries import entries_of
-from darwo.training.afa.evaluator.comparison import Comparison
-from darwo.training.afa.evaluator.export import Export
-from darwo.training.afa.evaluator.measured import Design
 from darwo.training.afa.results import Recommendation
 from darwo.training.afa.study import asking, dropping, new_tuner, telling, tuner_of
 
@@ -43,7 +43,7 @@ class Steps:
 
     def tell(
         self, export: Export, design: Design, correct: bool = False, force: bool = False
-    ) -> tuple[bool, Comparison]:
+    ) -> tuple[bool, ABComparison]:
         entries, comparison = entries_of(export, self.study.plan, design)
         return self._take(lambda study: telling(study, entries, correct, force)), comparison
 

@@ -8,10 +8,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from darwo.experiments.metrics import METRICS
 from darwo.training.afa import priors
 from darwo.training.afa.measurements import Measurements
-from darwo.training.afa.mixture import FREE_FEATURES, Basis, Curves, Mixture
-from darwo.training.afa.results import METRICS, ArmResult
+from darwo.training.afa.mixture import FREE_FEATURES, Basis, BasisCurves, Mixture
+from darwo.training.afa.results import ArmResult
 from darwo.training.afa.space import Array, Space
 
 WORLDS = 2000
@@ -46,7 +47,9 @@ class Surrogate:
         features = _side_by_side(self._basis.ramps(points), self._basis.free(points))
         return {metric: (features @ weights).T for metric, weights in self._weights.items()}
 
-    def _fit(self, origin: Array, rngs: Mapping[str, np.random.Generator]) -> dict[str, Curves]:
+    def _fit(
+        self, origin: Array, rngs: Mapping[str, np.random.Generator]
+    ) -> dict[str, BasisCurves]:
         mixture = self._scale_mixture(origin, rngs["scale"])
         scale = mixture.draw(mixture.choose(self._count), rngs["scale"])
         curves = {}
@@ -66,7 +69,7 @@ class Surrogate:
         sizes = priors.scale_sizes(data.size / reach, rng)
         return Mixture(sketches, np.zeros((self._count, FREE_FEATURES)), sizes, data, self._basis)
 
-    def _cost_mixture(self, metric: str, scale: Curves, rng: np.random.Generator) -> Mixture:
+    def _cost_mixture(self, metric: str, scale: BasisCurves, rng: np.random.Generator) -> Mixture:
         sketches = priors.cost_sketches(scale.steps, rng)
         sizes = priors.cost_sizes(self.yardsticks[metric], self._count, rng)
         if metric == "revenue":  # more ads may as well raise it as lower it

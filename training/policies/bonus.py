@@ -7,7 +7,7 @@ and the purchase floor can always be kept.
 from msgspec.structs import replace
 
 from darwo.ranking.model import Rule
-from darwo.training.calibrate import calibrate
+from darwo.training.calibration.prices import calibrate
 from darwo.training.policies import Fitted
 from darwo.training.problem import Problem
 

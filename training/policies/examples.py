@@ -42,13 +42,13 @@ class Examples:
     @classmethod
     def over_all_weights(cls, problem: Problem) -> Self:
         """The paper's examples (Eq 5): the KL that each impression has at random weights."""
-        menus, rng = problem.menus, np.random.default_rng(0)
+        slate_options, rng = problem.slate_options, np.random.default_rng(0)
         count = min(_MOST_KL_EXAMPLES, _WEIGHTS_PER_IMPRESSION * len(problem.impressions))
-        widths = menus.end - menus.start
-        slate = np.sort(rng.choice(len(menus.kl), count, p=widths / widths.sum()))
-        weight = rng.uniform(menus.start[slate], menus.end[slate])
-        examples = cls.of(problem, Rule(0.0), menus.impression[slate], weight)
-        examples.inputs[:, TRANSFORMED_KL] = transformed_kl(menus.kl[slate])
+        widths = slate_options.end - slate_options.start
+        slate = np.sort(rng.choice(len(slate_options.kl), count, p=widths / widths.sum()))
+        weight = rng.uniform(slate_options.start[slate], slate_options.end[slate])
+        examples = cls.of(problem, Rule(0.0), slate_options.impression[slate], weight)
+        examples.inputs[:, TRANSFORMED_KL] = transformed_kl(slate_options.kl[slate])
         return examples
 
     def context(self) -> pd.DataFrame:

@@ -21,9 +21,11 @@ def fit(problem: Problem) -> Fitted:
 
 def totals_by_weight(problem: Problem, weights: Floats) -> Floats:
     """Ad revenue, purchases and organic revenue at each of these rising weights."""
-    menus = problem.menus
-    first = np.diff(menus.impression, prepend=-1) != 0
-    change = np.where(first[:, None], menus.earnings, np.diff(menus.earnings, axis=0, prepend=0))
+    slate_options = problem.slate_options
+    first = np.diff(slate_options.impression, prepend=-1) != 0
+    change = np.where(
+        first[:, None], slate_options.earnings, np.diff(slate_options.earnings, axis=0, prepend=0)
+    )
     steps = np.zeros((len(weights) + 1, 3))
-    np.add.at(steps, np.where(first, 0, np.searchsorted(weights, menus.start)), change)
+    np.add.at(steps, np.where(first, 0, np.searchsorted(weights, slate_options.start)), change)
     return steps.cumsum(axis=0)[:-1]

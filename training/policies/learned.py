@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from darwo.ranking.decision import REGRESSOR
 from darwo.ranking.model import Floats, Ints, Regressor, Rule
 from darwo.ranking.regressor import INTERACTIONS
-from darwo.training.calibrate import calibrate, lowest_meeting
+from darwo.training.calibration.prices import calibrate, lowest_meeting
 from darwo.training.policies import Fitted, priced
 from darwo.training.policies.boosting import boost
 from darwo.training.policies.examples import Examples
@@ -51,9 +51,13 @@ def fit(problem: Problem) -> Fitted:
 
 def _labels(problem: Problem, best: Floats, shown: Ints, best_probe: Floats) -> Floats:
     """Any weight in the best slate's range is right, so take the one that is easiest to learn."""
-    menus, labels = problem.menus, best.copy()
-    chosen = np.flatnonzero(menus.weight == best[menus.impression])
-    impression, start, end = menus.impression[chosen], menus.start[chosen], menus.end[chosen]
+    slate_options, labels = problem.slate_options, best.copy()
+    chosen = np.flatnonzero(slate_options.weight == best[slate_options.impression])
+    impression, start, end = (
+        slate_options.impression[chosen],
+        slate_options.start[chosen],
+        slate_options.end[chosen],
+    )
     probe, margin = best_probe[np.searchsorted(shown, impression)], (end - start) / 20
     labels[impression] = np.clip(probe, start + margin, end - margin)
     return labels[shown]

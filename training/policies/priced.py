@@ -1,7 +1,7 @@
 """The weight with the highest value within the budget."""
 
 from darwo.ranking.model import Rule
-from darwo.training.calibrate import calibrate
+from darwo.training.calibration.prices import calibrate
 from darwo.training.policies import Fitted
 from darwo.training.problem import Problem
 

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from darwo.errors import InputError
+from darwo.ranking.columns import Column
+from darwo.ranking.groups import codes_of
 from darwo.settings.schema import Settings
-from darwo.tables.columns import Column
 from darwo.tables.read import place, read_table
-from darwo.training.grouping import codes_of
 from darwo.training.upstream.slots import Exploration
 
 _COLUMNS = (

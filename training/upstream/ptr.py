@@ -12,9 +12,10 @@ import pyarrow as pa
 from darwo import progress
 from darwo.errors import InputError
 from darwo.project import Project
+from darwo.ranking.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column
 from darwo.registry.tracking import Run, Tracking
 from darwo.settings.schema import Settings
-from darwo.tables.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column, Wanted
+from darwo.tables.columns import Wanted
 from darwo.tables.read import FILE, ROW, read_table
 from darwo.tables.write import write_table, writer_for
 from darwo.training.upstream.lambdamart import PARAMETERS, fit_purchase_model

@@ -14,7 +14,7 @@ from darwo.errors import DarwoError
 PANELS = {
     "Start": ("demo", "init", "simulate", "doctor"),
     "From a log to a model": ("check", "compare", "train", "explain", "score"),
-    "Ship": ("promote", "rollback", "status", "serve", "build"),
+    "Ship": ("promote", "rollout", "rollback", "status", "serve", "build"),
     "Experiment": ("lift", "tune"),
     "Upstream inputs": ("slots", "ptr"),
 }

@@ -13,11 +13,11 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
     with progress.step("Building the bento"):
         built = build(open_project(project))
-    version = built.lineup.champion.version
+    version = built.routing.champion.version
     emit(
         as_json,
         {"tag": built.tag, "version": version, "variables": built.variables},
-        f"Built {built.tag}. It serves {built.lineup}.",
+        f"Built {built.tag}. It serves {built.routing}.",
         *(f"Its feature store needs {name} in the environment." for name in built.variables),
         f"Next: bentoml serve {built.tag}",
     )

@@ -21,7 +21,7 @@ from darwo.cli.shared import (
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from darwo.training.report.report import Report
+    from darwo.report.report import Report
 
 
 def command(
@@ -49,8 +49,8 @@ def command(
     opened = open_project(project, **goal)
     from msgspec.structs import asdict
 
+    from darwo.report.publish import compare_log, page_path
     from darwo.tables.sources import shown
-    from darwo.training.report.publish import compare_log, page_path
 
     def ship(policy: str) -> str:
         # The report gets forwarded, so a URL goes into it without its password or signature.
@@ -77,7 +77,7 @@ def _options(**given: object) -> list[str]:
 def _describe(report: "Report") -> list["RenderableType"]:
     from rich.text import Text
 
-    from darwo.training.report import wording
+    from darwo.report import wording
 
     verdict = report.verdict
     return [
@@ -97,7 +97,7 @@ def _table(report: "Report") -> "RenderableType":
     from rich.table import Column, Table
     from rich.text import Text
 
-    from darwo.training.report import wording
+    from darwo.report import wording
 
     headings = (
         "Ad revenue",

@@ -20,12 +20,12 @@ from darwo.cli import train_output
 from darwo.cli.shared import emit
 from darwo.cli.tune_output import describe_simulation
 from darwo.project import Project, project_root
+from darwo.registry.promotion import promote
 from darwo.serving.launch import launch, stoppable
 from darwo.settings.file import FILE_NAME
+from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
 from darwo.training.afa.simulation import simulate_study
-from darwo.training.promotion import promote
-from darwo.training.simulate import simulate
 from darwo.training.train import train
 
 IMPRESSIONS = 6000

@@ -13,7 +13,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """
     opened = open_project(project)
     with progress.step("Checking the project"):
-        from darwo.training.health import examine
+        from darwo.health import examine
 
         findings = list(examine(opened))
     healthy = all(finding.status != "problem" for finding in findings)

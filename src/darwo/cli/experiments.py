@@ -12,9 +12,9 @@ from darwo.errors import InputError
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from darwo.experiments.export import Export
     from darwo.project import Project
     from darwo.registry.study import Study
-    from darwo.training.afa.evaluator.export import Export
 
 ResultsArgument = Annotated[
     str,
@@ -59,8 +59,8 @@ def read_results(
     study: "Study | None" = None,
 ) -> "Export":
     from darwo import progress
-    from darwo.training.afa.evaluator.decisions import is_outcomes, with_decisions
-    from darwo.training.afa.evaluator.export import read_export
+    from darwo.experiments.decisions import is_outcomes, with_decisions
+    from darwo.experiments.export import read_export
 
     export = read_export(source, project.settings, study.plan.bounds if study else ())
     if decisions is None and not is_outcomes(export):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.table import Table
 
-    from darwo.training.report.explain import Explanation
+    from darwo.report.explain import Explanation
 
 _PLOTS = (".png", ".svg", ".pdf")
 
@@ -41,10 +41,10 @@ def command(
     opened = open_project(project)
     from msgspec.structs import asdict
 
+    from darwo.report import explain_output
+    from darwo.report.drawing import drawn
+    from darwo.report.explain import explain, find_impression, find_model
     from darwo.tables.write import replacing
-    from darwo.training.report import explain_output
-    from darwo.training.report.drawing import drawn
-    from darwo.training.report.explain import explain, find_impression, find_model
 
     used, version = find_model(opened, model)
     found = explain(used, find_impression(log, impression_id, opened.settings))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from rich.console import RenderableType
 
-    from darwo.training.afa.evaluator.comparison import Comparison
+    from darwo.experiments.comparison import ABComparison
 
 SHOWN_ROWS, SHOWN_MISMATCHES = 60, 3
 
@@ -47,10 +47,10 @@ def command(
     """
     import pyarrow as pa
 
+    from darwo.experiments.columns import metric_named
+    from darwo.experiments.comparison import compare_arms
+    from darwo.experiments.measured import Design
     from darwo.tables.write import write_table
-    from darwo.training.afa.evaluator.columns import metric_named
-    from darwo.training.afa.evaluator.comparison import compare_arms
-    from darwo.training.afa.evaluator.measured import Design
 
     design = Design(control, experiment, experiments.shares(share), cumulative)
     tolerances = {
@@ -71,7 +71,7 @@ def command(
     emit(as_json, result, *(() if as_json else _described(comparison)))
 
 
-def _described(comparison: "Comparison") -> Iterator["RenderableType"]:
+def _described(comparison: "ABComparison") -> Iterator["RenderableType"]:
     lifts, mismatches = comparison.lifts, comparison.mismatches
     for experiment, rows in lifts.head(SHOWN_ROWS).groupby("experiment", sort=False):
         where = f"{experiment}: lifts" if experiment else "Lifts"

@@ -24,7 +24,7 @@ def command(
     Example: darwo promote 3
     """
     with progress.step("Checking the version"):
-        from darwo.training.promotion import promote
+        from darwo.registry.promotion import promote
 
         move = promote(open_project(project), version, force)
     replaced = f", in place of version {move.previous}" * (

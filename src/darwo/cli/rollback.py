@@ -10,7 +10,7 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     Example: darwo rollback --project ads
     """
     with progress.step("Checking the previous champion"):
-        from darwo.training.promotion import rollback
+        from darwo.registry.promotion import rollback
 
         move = rollback(open_project(project))
     emit(

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from darwo.results import Result, show
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
@@ -48,21 +50,22 @@ MaxRevenueLossOption = Annotated[
 def open_project(folder: Path | None, **options: Any) -> "Project":
     """The project, with the options that were given on top of its settings."""
     from darwo.project import Project
-    from darwo.settings.file import overridden
 
-    project = Project.open(folder)
-    return Project(project.root, overridden(project.settings, **options))
+    return Project.open(folder, **options)
 
 
 def emit(as_json: bool, result: Mapping[str, Any], *for_people: "RenderableType") -> None:
-    """Print a command's result. Markup is off, so users' text stays text; NaN becomes null."""
+    """Print a command's result. In JSON, NaN becomes null."""
     if as_json:
         import msgspec
 
         typer.echo(msgspec.json.encode(result))
         return
-    from rich.console import Console
+    show(for_people)
 
-    console = Console(markup=False, highlight=False, emoji=False)
-    for part in for_people:
-        console.print(part, soft_wrap=isinstance(part, str))
+
+def emit_result(as_json: bool, result: Result) -> None:
+    if as_json:
+        emit(True, result.to_dict())
+    else:
+        show(result.describe())

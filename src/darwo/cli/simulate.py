@@ -39,8 +39,8 @@ def command(
     import pyarrow.compute as pc
 
     from darwo.ranking.model import usual_slot_weights
+    from darwo.simulation.traffic import simulate, simulate_exploration
     from darwo.tables.write import write_table
-    from darwo.training.simulate import simulate, simulate_exploration
 
     settings = open_project(project).settings
     if explore and features:

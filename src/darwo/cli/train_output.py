@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from darwo.cli.shared import LIFT_LABELS
-from darwo.training.evaluate import Lift
+from darwo.evaluation.lifts import Lift
 from darwo.training.train import Trained
 
 _OFTEN = 0.2
@@ -48,10 +48,10 @@ def describe(trained: Trained, next_step: str = "Next: darwo promote") -> Iterat
             "No weight keeps it there, so they get the slate with the least KL, whatever that "
             "earns. Raise --kl-budget, or use --policy bonus, which always keeps it."
         )
-    if model.blind.predictors:
+    if model.weight_only.predictors:
         yield "/weight was judged first, and may then have been refitted with those impressions."
     else:
-        yield f"/weight, which sees no candidates, always answers {model.blind.fixed_weight:g}."
+        yield f"/weight always answers {model.weight_only.fixed_weight:g}."
     if model.quality_thresholds:
         thresholds = ", ".join(f"{name} = {at:g}" for name, at in model.quality_thresholds.items())
         yield f"Both sides drop the candidates under the quality filter: {thresholds}."

@@ -97,7 +97,7 @@ def tell(
 
     Example: darwo tune tell results.csv
     """
-    from darwo.training.afa.evaluator.measured import Design
+    from darwo.experiments.measured import Design
     from darwo.training.afa.steps import Steps
 
     opened = open_project(project)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from darwo.errors import InputError
+from darwo.ranking.columns import MAX_PRICE
 from darwo.ranking.jit import inner
-from darwo.ranking.model import MAX_PRICE, Floats
+from darwo.ranking.model import Floats
 
 
 @inner

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from darwo.ranking.aggregates import fill_aggregates
 from darwo.ranking.checks import in_range
-from darwo.ranking.choice import Terms, contest_of, option_at, search_bonuses, search_weights
+from darwo.ranking.choice import Terms, option_at, search_bonuses, search_weights, shortlist_of
 from darwo.ranking.decision import FIXED, REGRESSOR, SEARCH
 from darwo.ranking.jit import FLOATS, TABLE, typed_kernel
 from darwo.ranking.model import Floats
@@ -73,7 +73,7 @@ def decide(
             continue
 
         table = candidate_table(price, ptr, ad_rate, fee_rates[start:end], terms.fee_rate)
-        contest = contest_of(table, terms, slot_weights, rate)
+        shortlist = shortlist_of(table, terms, slot_weights, rate)
         weight, bonus, tied, best_probe = terms.fixed_weight, 0.0, False, 0.0
         source = SEARCH if math.isnan(weight) else FIXED
 
@@ -84,29 +84,29 @@ def decide(
             inputs[MARKETPLACE_LEVEL], inputs[CATEGORY_LEVEL] = asked[MARKETPLACE], asked[CATEGORY]
             inputs[TRANSFORMED_KL] = transformed_budget
             if not math.isnan(terms.tolerance):
-                best_probe, tied = probe(contest, terms, inputs[PROBES:])
+                best_probe, tied = probe(shortlist, terms, inputs[PROBES:])
             if len(leaf) > 0:
                 answer[PROPOSAL] = walk_trees(Trees(feature, threshold, leaf), inputs)
             else:
                 answer[PROPOSAL] = solve_ols(coefficients, inputs)
             weight = inside(answer[PROPOSAL], terms)
-            passes, tie = check(contest, terms, weight, best_probe)
+            passes, tie = check(shortlist, terms, weight, best_probe)
             source, tied = REGRESSOR if passes else SEARCH, tied or tie
 
         if source == SEARCH:
             if len(bonus_weights):
-                best, tie = search_bonuses(table, contest, terms, bonus_weights)
+                best, tie = search_bonuses(table, shortlist, terms, bonus_weights)
             else:
-                best, tie = search_weights(contest, terms)
+                best, tie = search_weights(shortlist, terms)
             weight, bonus, tied = best.weight, best.bonus, tied or tie
 
-        ranked = table if bonus > 0 or source == FIXED else contest.pool
-        option, tie = option_at(ranked, contest, weight, bonus)
+        ranked = table if bonus > 0 or source == FIXED else shortlist.pool
+        option, tie = option_at(ranked, shortlist, weight, bonus)
         answer[WEIGHT], answer[BONUS], answer[KL] = weight, bonus, option.kl
         answer[SOURCE], answer[TIED] = source, tied or tie
         answer[AD_REVENUE] = option.earned.ad_revenue * rate
         answer[PURCHASES] = option.earned.purchases
         answer[ORGANIC_REVENUE] = option.earned.organic_revenue * rate
-        for slot in range(len(contest.slate)):
-            answer[SLATE + slot] = start + ranked[contest.slate[slot], ROW]
+        for slot in range(len(shortlist.slate)):
+            answer[SLATE + slot] = start + ranked[shortlist.slate[slot], ROW]
     return answers

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from darwo.errors import InputError
 from darwo.ranking.checks import check_ranges, in_range
-from darwo.ranking.choice import Terms, contest_of, search_weights
+from darwo.ranking.choice import Terms, search_weights, shortlist_of
 from darwo.ranking.jit import FLOATS, typed_kernel
 from darwo.ranking.model import Floats, usual_slot_weights
 from darwo.ranking.slate import candidate_table
@@ -91,5 +91,5 @@ def _greedy(
     )
     terms = Terms(lowest, highest, none, fee_rate, kl_budget, 0.0, 0.0, none, none, 0.0)
     table = candidate_table(price, ptr, ad_rate, price[:0], fee_rate)
-    best, _ = search_weights(contest_of(table, terms, slot_weights, 1.0), terms)
+    best, _ = search_weights(shortlist_of(table, terms, slot_weights, 1.0), terms)
     return best.weight, best.kl, best.earned.ad_revenue

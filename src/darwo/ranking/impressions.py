@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from darwo.ranking.columns import CONTEXT_COLUMNS
 from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints, Levels, Placement
 
-_PER_IMPRESSION = ("impression_id", "marketplace", "category", "seed_item_id", "timestamp")
+_PER_IMPRESSION = {column.name for column in CONTEXT_COLUMNS} | {"sample_weight", "model_version"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Impressions:
     offsets: Ints
 
     impression_id: pa.Array
+    placement: pa.Array
     marketplace: pa.Array
     category: pa.Array
     seed_item_id: pa.Array
@@ -35,10 +37,16 @@ class Impressions:
 
     timestamp: Ints | None = None
     """One for each impression, in microseconds since 1970 UTC."""
+    sample_weight: Floats | None = None
+    """How many impressions each one stands for."""
+    model_version: pa.Array | None = None
+    """The darwo model that served each impression. Empty where the team's own ranker did."""
     fee_rate: Floats | None = None
     """NaN takes the model's fee rate."""
     quality: Floats | None = None
     """NaN passes every filter."""
+    position: Floats | None = None
+    """The slot that each candidate was shown in, from 1. NaN if it was not shown."""
     purchased: Floats | None = None
 
     in_item_order: bool = False

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -13,8 +13,6 @@ Ints = NDArray[np.int64]
 ALL_MARKETPLACES = "quality"
 """The name of the quality threshold for marketplaces without one of their own."""
 MAX_CANDIDATES = 20_000
-MAX_PRICE = 1e15
-"""Far above any real price, and low enough that no score or deviation overflows."""
 
 
 class Placement(Struct, frozen=True):
@@ -96,12 +94,14 @@ class Predictor(Struct, frozen=True):
     """The share of its value by which a weight must be predicted to beat the current one."""
 
 
-class Blind(Struct, frozen=True):
+class WeightOnly(Struct, frozen=True):
     """How to pick a weight without seeing the candidates."""
 
     fixed_weight: float
     predictors: dict[str, Predictor] = {}
     """By what is known: `features`, `seed` or `category`."""
+    history_set: str = ""
+    """Names the histories in the online store that the predictors were fitted with."""
 
 
 class Model(Struct, frozen=True, kw_only=True):
@@ -110,5 +110,10 @@ class Model(Struct, frozen=True, kw_only=True):
     placement: Placement
     goal: Goal
     rule: Rule
-    blind: Blind
+    weight_only: WeightOnly = field(name="blind")
     quality_thresholds: dict[str, float] = {}
+
+    @property
+    def history_placement(self) -> Placement:
+        """The placement under which histories are measured, whichever one showed the ads."""
+        return self.placement

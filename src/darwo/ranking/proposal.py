@@ -2,7 +2,7 @@
 
 import math
 
-from darwo.ranking.choice import Contest, Terms, option_at, terms_of_value, value
+from darwo.ranking.choice import Shortlist, Terms, option_at, terms_of_value, value
 from darwo.ranking.jit import inner
 from darwo.ranking.model import Floats
 
@@ -27,16 +27,16 @@ def _weight_at(share: float, terms: Terms) -> float:
 
 
 @inner
-def probe(contest: Contest, terms: Terms, inputs: Floats) -> tuple[float, bool]:
+def probe(shortlist: Shortlist, terms: Terms, inputs: Floats) -> tuple[float, bool]:
     """Fill in each probe's value as a share of the best one's, then the best one's weight.
 
     A probe over the budget is worth 0. Returns the best value, and whether rows tied.
     """
     best, best_weight, tied = 0.0, terms.min_weight, False
     for i in range(len(_PROBES)):
-        option, tie = option_at(contest.pool, contest, _weight_at(_PROBES[i], terms), 0.0)
+        option, tie = option_at(shortlist.pool, shortlist, _weight_at(_PROBES[i], terms), 0.0)
         allowed, tied = option.kl <= terms.kl_budget, tied or tie
-        inputs[i] = value(option.earned, terms, contest.exchange_rate) if allowed else 0.0
+        inputs[i] = value(option.earned, terms, shortlist.exchange_rate) if allowed else 0.0
         if inputs[i] > best:
             best, best_weight = inputs[i], option.weight
     for i in range(len(_PROBES) if best > 0 else 0):
@@ -46,24 +46,28 @@ def probe(contest: Contest, terms: Terms, inputs: Floats) -> tuple[float, bool]:
 
 
 @inner
-def check(contest: Contest, terms: Terms, weight: float, best_probe: float) -> tuple[bool, bool]:
+def check(
+    shortlist: Shortlist, terms: Terms, weight: float, best_probe: float
+) -> tuple[bool, bool]:
     """Whether the weight passes, and whether rows tied.
 
     It must keep the budget. Given a tolerance, it must also be worth as much as the current weight,
     and the value that a search can be expected to add must be within the tolerance.
     """
-    own, tied = option_at(contest.pool, contest, weight, 0.0)
+    own, tied = option_at(shortlist.pool, shortlist, weight, 0.0)
     if own.kl > terms.kl_budget or math.isnan(terms.tolerance):
         return own.kl <= terms.kl_budget, tied
-    worth = value(own.earned, terms, contest.exchange_rate)
-    current, tie = option_at(contest.pool, contest, terms.current_weight, 0.0)
+    worth = value(own.earned, terms, shortlist.exchange_rate)
+    current, tie = option_at(shortlist.pool, shortlist, terms.current_weight, 0.0)
     if (
         current.kl <= terms.kl_budget
-        and value(current.earned, terms, contest.exchange_rate) > worth
+        and value(current.earned, terms, shortlist.exchange_rate) > worth
     ):
         return False, tied or tie
-    weight, bonus = terms_of_value(terms.purchase_price, terms.organic_price, contest.exchange_rate)
-    ideal, ideal_tie = option_at(contest.pool, contest, weight, bonus)
-    headroom = value(ideal.earned, terms, contest.exchange_rate) - worth
+    weight, bonus = terms_of_value(
+        terms.purchase_price, terms.organic_price, shortlist.exchange_rate
+    )
+    ideal, ideal_tie = option_at(shortlist.pool, shortlist, weight, bonus)
+    headroom = value(ideal.earned, terms, shortlist.exchange_rate) - worth
     expected_gain = max(0.0, best_probe - worth) + _HEADROOM_WON * headroom
     return expected_gain <= terms.tolerance, tied or tie or ideal_tie

@@ -13,7 +13,7 @@ FILE_NAME = "holdout.parquet"
 MAX_CANDIDATES = 1_000_000
 """About 20 MB. Comparisons are paired, so this many tell versions apart."""
 
-_CONTEXT = ("impression_id", "marketplace", "category", "seed_item_id")
+_CONTEXT = ("impression_id", "placement", "marketplace", "category", "seed_item_id")
 _NUMBERS = ("price", "ptr", "ad_rate", "fee_rate", "quality")
 
 
@@ -37,4 +37,5 @@ def read_holdout(path: Path) -> Impressions:
     items = columns.pop("item_id")
     columns |= {name: np.array(columns[name].flatten()) for name in _NUMBERS if name in columns}
     offsets = offsets_of(items.value_lengths().to_numpy())
+    columns.setdefault("placement", pa.repeat("", len(items)))
     return Impressions(offsets, item_id=items.flatten(), **columns)

@@ -1,7 +1,7 @@
 """The registered model: its versions, and the aliases that say which one serves."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -114,12 +114,15 @@ class Registry:
         holdout: "Impressions",
         evaluation: msgspec.Struct,
         passed_gate: bool | None = None,
+        tags: Mapping[str, str] | None = None,
+        alias: str | None = CHALLENGER,
     ) -> str:
-        """A new version, which becomes the challenger only once it is whole."""
+        """A new version, which takes the alias only once it is whole."""
         from darwo.registry.holdout import FILE_NAME, write_holdout
 
         client = self.tracking.client
         tags = {
+            **(tags or {}),
             "policy": model.policy,
             _EVALUATION_TAG: msgspec.json.encode(evaluation).decode(),
             _GATE_TAG: json.dumps(passed_gate),
@@ -135,8 +138,24 @@ class Registry:
             version = str(client.create_model_version(self.name, source, run.id, tags).version)
             (files / stored.VERSION_FILE).write_text(version, "utf-8")
             artifacts.log_artifact(str(files / stored.VERSION_FILE), f"model/{stored.DATA}")
-        self._set_alias(CHALLENGER, version)
+        if alias:
+            self.set_alias(alias, version)
         return version
+
+    def tags(self) -> Mapping[str, str]:
+        """The registered model's tags."""
+        registered = self._registered()
+        return registered.tags if registered else {}
+
+    def set_tag(self, key: str, value: str) -> None:
+        self._set(self.tracking.client.set_registered_model_tag, key, value)
+
+    def version_tags(self, version: str) -> Mapping[str, str]:
+        return self._version(version).tags
+
+    def set_version_tag(self, version: str, key: str, value: str) -> None:
+        with self.tracking.guarded():
+            self.tracking.client.set_model_version_tag(self.name, version, key, value)
 
     def earlier_champions(self) -> list[str]:
         """The versions that rollbacks would restore, the next one first."""
@@ -154,20 +173,20 @@ class Registry:
         """Make the version champion, and remember the one that it replaces."""
         if replaced := self.aliases().get(CHAMPION):
             self._remember([replaced, *self.earlier_champions()])
-        self._set_alias(CHAMPION, version)
+        self.set_alias(CHAMPION, version)
 
     def restore(self, version: str) -> None:
         """Make an earlier champion the champion again, and forget those that came after it."""
         earlier = self.earlier_champions()
-        self._set_alias(CHAMPION, version)
+        self.set_alias(CHAMPION, version)
         self._remember(earlier[earlier.index(version) + 1 :])
 
-    def _set_alias(self, alias: str, version: str) -> None:
+    def set_alias(self, alias: str, version: str) -> None:
         self._set(self.tracking.client.set_registered_model_alias, alias, version)
 
     def _remember(self, earlier: list[str]) -> None:
         listed = json.dumps(earlier[:_REMEMBERED_CHAMPIONS])
-        self._set(self.tracking.client.set_registered_model_tag, _EARLIER_TAG, listed)
+        self.set_tag(_EARLIER_TAG, listed)
 
     def _set(self, setter: Callable[[str, str, str], None], key: str, value: str) -> None:
         from mlflow.exceptions import MlflowException

@@ -65,7 +65,7 @@ class Arm(Struct, frozen=True):
     corrections: int = 0
 
 
-class Split(Struct, frozen=True):
+class TrafficSplit(Struct, frozen=True):
     """How traffic is divided, in equal shares, while arms are pending."""
 
     experiment: str
@@ -106,12 +106,12 @@ class Study:
             rounds.setdefault(arm.round, []).append(arm)
         return dict(sorted(rounds.items()))
 
-    def split(self) -> Split | None:
+    def split(self) -> TrafficSplit | None:
         """The control and the pending arms, or None when nothing is pending."""
         pending = self.arms("pending")
         if not pending:
             return None
-        return Split(
+        return TrafficSplit(
             f"{self.name}/{'+'.join(str(arm.number) for arm in pending)}",
             {CONTROL: self.plan.control} | {arm.name: arm.thresholds for arm in pending},
         )

@@ -1,51 +1,15 @@
 """The columns that darwo asks for, and how they are found among a file's headings."""
 
-import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
-from typing import Literal
 
-from darwo.ranking.model import MAX_PRICE
+from darwo.ranking.columns import Column
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
-from darwo.tables.findings import ORIGIN, Findings, Problem, quoted
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    kind: Literal["text", "number", "rate", "percent", "flag", "time"] = "number"
-    """`6%` is 0.06 in a rate, which lies in [0, 1], and 6 in a percent."""
-    required: bool = True
-    aliases: tuple[str, ...] = ()
-    low: float = -math.inf
-    high: float = math.inf
-    blanks: bool | None = None
-    """Whether cells may be empty. By default they may in a column that is not required."""
-
-
-IMPRESSION_ID = Column("impression_id", "text")
-TIMESTAMP = Column("timestamp", "time", required=False, blanks=False)
-CONTEXT_COLUMNS = (
-    IMPRESSION_ID,
-    TIMESTAMP,
-    Column("marketplace", "text", required=False),
-    Column("category", "text", required=False),
-    Column("seed_item_id", "text", required=False),
-)
-CANDIDATE_COLUMNS = (
-    Column("item_id", "text"),
-    Column("price", low=0, high=MAX_PRICE),
-    Column("ptr", "rate"),
-    Column("ad_rate", "rate"),
-    Column("fee_rate", "rate", required=False),
-    Column("quality", required=False),
-    Column("purchased", "flag", required=False),
-)
-LOG_COLUMNS = CONTEXT_COLUMNS + CANDIDATE_COLUMNS
+from darwo.tables.findings import ORIGIN, Fault, Findings, quoted
 
 
 @dataclass(frozen=True)
@@ -85,7 +49,7 @@ class Wanted:
                 remedy = (
                     f"Remove one, or name the right one as columns.{column.name} in darwo.toml."
                 )
-                findings.add_file(Problem(f"could be {listed}", remedy), file, column.name)
+                findings.add_file(Fault(f"could be {listed}", remedy), file, column.name)
         others = {name: i for i, name in enumerate(headings) if i not in positions.values()}
         for column in self.columns:
             if column.name not in positions | constants:
@@ -122,7 +86,7 @@ class Wanted:
                 return matches
         return []
 
-    def _mapping_mistakes(self, unused: Collection[str]) -> Iterator[Problem]:
+    def _mapping_mistakes(self, unused: Collection[str]) -> Iterator[Fault]:
         """The settings cannot tell, as each kind of table has columns of its own."""
         names = [column.name for column in self.columns]
         for name, heading in self.settings.columns.items():
@@ -130,9 +94,9 @@ class Wanted:
             if name in names:
                 continue
             if name in unused and heading in names:
-                yield Problem(what, f'Did you mean columns.{heading} = "{name}"?')
+                yield Fault(what, f'Did you mean columns.{heading} = "{name}"?')
             elif heading in unused and (close := get_close_matches(name, names, 1, 0.8)):
-                yield Problem(what, f"Did you mean columns.{close[0]}?")
+                yield Fault(what, f"Did you mean columns.{close[0]}?")
 
     def _report_absent(
         self, column: Column, others: list[str], file: int, findings: Findings
@@ -148,9 +112,9 @@ class Wanted:
                 remedy += " If 6 there means 6%, list it in reading.percent_columns."
             if keys:
                 remedy += f" Unused headings: {quoted(list(keys.values()))}."
-            findings.add_file(Problem(absent, remedy), file, column.name)
+            findings.add_file(Fault(absent, remedy), file, column.name)
         elif mapped:
-            findings.add_file(Problem(absent), file, column.name)
+            findings.add_file(Fault(absent), file, column.name)
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from darwo.tables.cells import HEADER_ROWS, Cells, marked
 from darwo.tables.columns import Wanted
-from darwo.tables.findings import ORIGIN, Findings, Problem
+from darwo.tables.findings import ORIGIN, Fault, Findings
 from darwo.tables.sources import File
 
 DELIMITER = b"delimiter"
@@ -23,15 +23,15 @@ DELIMITER = b"delimiter"
 
 _DELIMITERS = "\t;|,"  # The comma is last, as it also turns up inside headings.
 _MOST_RAGGED_ROWS = 10_000
-_RAGGED = Problem(
+_RAGGED = Fault(
     "has more or fewer cells than the header",
     "If it is the last row, the file is cut off: export it again. Else quote cells that hold "
     "the separator.",
 )
-_OPEN_QUOTE = Problem(
+_OPEN_QUOTE = Fault(
     "has a quote that is not closed, and swallows the rows below", "Close or remove the quote."
 )
-_NO_LAST_LINE_END = Problem("has no line end after its last row, so that row may be cut short")
+_NO_LAST_LINE_END = Fault("has no line end after its last row, so that row may be cut short")
 
 
 def encoding_of(head: bytes, wanted: Wanted) -> str:

@@ -20,13 +20,13 @@ ROW_BITS = 40
 _EXAMPLES = 3
 
 
-class Problem(NamedTuple):
+class Fault(NamedTuple):
     what: str
     remedy: str = ""
     """A problem without one is a note: darwo knows what to do, and says so."""
 
 
-NO_ROWS = Problem("has no rows", "Check that the export finished.")
+NO_ROWS = Fault("has no rows", "Check that the export finished.")
 
 
 class Example(NamedTuple):
@@ -78,7 +78,7 @@ class Findings:
     """Faults and notes. Its size does not grow with the number of rows that have them."""
 
     def __init__(self) -> None:
-        self._tallies: dict[tuple[Problem, str | None], _Tally] = {}
+        self._tallies: dict[tuple[Fault, str | None], _Tally] = {}
         self.ignored: dict[str, None] = {}
         """The headings that matched no column, in order."""
 
@@ -86,15 +86,15 @@ class Findings:
     def faulty(self) -> bool:
         return any(problem.remedy for problem, _ in self._tallies)
 
-    def add_file(self, problem: Problem, file: int | None, column: str | None = None) -> None:
+    def add_file(self, problem: Fault, file: int | None, column: str | None = None) -> None:
         self._tally(problem, column).add(0, [] if file is None else [file], [])
 
-    def add_line(self, problem: Problem, origin: int, text: str) -> None:
+    def add_line(self, problem: Fault, origin: int, text: str) -> None:
         self._tally(problem, None).add(1, [origin >> ROW_BITS], [Example(origin, _short(text))])
 
     def add_rows(
         self,
-        problem: Problem,
+        problem: Fault,
         column: str | None,
         table: pa.Table,
         marked: Mask,
@@ -140,7 +140,7 @@ class Findings:
         for note in notes:
             logging.getLogger("darwo").warning("Note: %s", note)
 
-    def _tally(self, problem: Problem, column: str | None) -> _Tally:
+    def _tally(self, problem: Fault, column: str | None) -> _Tally:
         return self._tallies.setdefault((problem, column), _Tally())
 
 

@@ -8,16 +8,16 @@ from darwo.frameworks import cause_of
 from darwo.tables.cells import Cells
 from darwo.tables.columns import Wanted
 from darwo.tables.delimited import encoding_of, read_delimited
-from darwo.tables.findings import Findings, Problem
+from darwo.tables.findings import Fault, Findings
 from darwo.tables.parquet import is_parquet, read_parquet
 from darwo.tables.records import read_json, read_workbook
 from darwo.tables.sources import File
 
-_ENCODING = Problem(
+_ENCODING = Fault(
     "is not UTF-8, or not in the encoding that the settings name",
     'Save it as UTF-8, or set reading.encoding in darwo.toml, such as "cp1252".',
 )
-_NOT_A_TABLE = Problem(
+_NOT_A_TABLE = Fault(
     "is not Parquet, CSV, TSV, JSON Lines or xlsx", "Export it in one of these formats."
 )
 
@@ -52,8 +52,8 @@ def reading(file: File, findings: Findings) -> Iterator[None]:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             problem = _ENCODING
         elif isinstance(error, FileNotFoundError | PermissionError):
-            problem = Problem("cannot be opened", "Check that it is there and may be read.")
+            problem = Fault("cannot be opened", "Check that it is there and may be read.")
         else:
             what = f"cannot be read, and may be cut off or damaged ({cause_of(error)})"
-            problem = Problem(what, "Export or copy it again.")
+            problem = Fault(what, "Export or copy it again.")
         findings.add_file(problem, file.index)

@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 
 from darwo.errors import InputError
+from darwo.ranking.columns import LOG_COLUMNS, TIMESTAMP
 from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Cells, array_of
-from darwo.tables.columns import LOG_COLUMNS, TIMESTAMP, Wanted
+from darwo.tables.columns import Wanted
 from darwo.tables.findings import Findings
 from darwo.tables.grouping import NO_RUNS, impressions_of, in_id_order, runs_of
 from darwo.tables.values import is_filled, shown_date_orders, with_date_order

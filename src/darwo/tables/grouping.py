@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from darwo.ranking.columns import CANDIDATE_COLUMNS, CONTEXT_COLUMNS, LABELS, LOG_COLUMNS
 from darwo.ranking.impressions import Impressions, offsets_of
 from darwo.ranking.model import MAX_CANDIDATES, Ints
 from darwo.settings.reading import ReadingSettings
 from darwo.tables.cells import Cells, marked, whole
-from darwo.tables.columns import CANDIDATE_COLUMNS, CONTEXT_COLUMNS, LOG_COLUMNS
-from darwo.tables.findings import ORIGIN, Findings, Mask, Problem
+from darwo.tables.findings import ORIGIN, Fault, Findings, Mask
 from darwo.tables.kernels import repeats
 from darwo.tables.values import converted
 
@@ -26,14 +26,14 @@ Runs: TypeAlias = pa.Table
 NO_RUNS = pa.table({"impression_id": pa.array([], pa.string())})
 
 _CANDIDATES = "candidates"
-_LABELS = ("marketplace", "category", "seed_item_id")
-_SEVERAL_TIMES = Problem("differs within an impression, which takes its earliest time")
-_COPY = Problem("repeats an earlier row exactly, and is counted once")
-_CLASH = Problem(
+_LABELS = tuple(column.name for column in LABELS)
+_SEVERAL_TIMES = Fault("differs within an impression, which takes its earliest time")
+_COPY = Fault("repeats an earlier row exactly, and is counted once")
+_CLASH = Fault(
     "is twice in an impression, with different values",
     "Keep one row for each item, and check that impression ids are not reused.",
 )
-_TOO_MANY = Problem(
+_TOO_MANY = Fault(
     f"has more than {MAX_CANDIDATES:,} candidates",
     "Check that impression_id names one page view, or keep the best candidates.",
 )
@@ -135,7 +135,7 @@ def _merged(runs: Runs, findings: Findings) -> tuple[pa.Table, Ints, pa.StructAr
     owners = np.repeat(np.arange(len(heads)), counts)
     for name in _LABELS:
         if name in heads.column_names:
-            problem = Problem(
+            problem = Fault(
                 "differs within an impression",
                 "Check that impression ids are not reused. If the column describes the candidate, "
                 f'ignore it with columns.{name} = "" in darwo.toml.',

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from darwo import progress
+from darwo.ranking.columns import LOG_COLUMNS, TIMESTAMP
 from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
-from darwo.tables import pieces, scratch, workers
-from darwo.tables.columns import LOG_COLUMNS, TIMESTAMP, Wanted
-from darwo.tables.findings import NO_ROWS, Findings, Problem, counted
+from darwo.tables import partitions, scratch, workers
+from darwo.tables.columns import Wanted
+from darwo.tables.findings import NO_ROWS, Fault, Findings, counted
 from darwo.tables.grouping import in_id_order
 from darwo.tables.kernels import NO_IDS, Hashes
 from darwo.tables.marketplaces import marketplace_problems
@@ -23,13 +24,13 @@ from darwo.tables.sources import File, Location, Source, list_files
 from darwo.tables.values import with_date_order
 
 Result = TypeVar("Result")
-Task = Callable[[pieces.Function | None], pieces.Outcome]
+Task = Callable[[partitions.Function | None], partitions.Outcome]
 
 FEWEST_IMPRESSIONS = 50
 PIECE_ROWS = 1 << 20
 _MOST_IDS = 1 << 25
 """Past this many ids over all pieces, the whole log is regrouped instead of finding its strays."""
-_NOT_EVERYWHERE = Problem("is missing, though other files have it, and counts as empty")
+_NOT_EVERYWHERE = Fault("is missing, though other files have it, and counts as empty")
 
 
 class Log:
@@ -59,7 +60,7 @@ class Log:
 
         self._strays = _strays([survey.ids for survey in surveys])
         orders = {order for survey in surveys for order in survey.date_orders}
-        self._plan = pieces.Plan(
+        self._plan = partitions.LogPlan(
             self.optional_columns,
             with_date_order(settings.reading, orders),
             buckets=math.ceil(sum(map(_stray_rows, surveys, self._strays)) / PIECE_ROWS),
@@ -105,7 +106,7 @@ class Log:
         if 0 < self.impressions < FEWEST_IMPRESSIONS:
             what = f"A log of {counted(self.impressions, 'impression')} is too small to calibrate"
             remedy = f"Give at least {FEWEST_IMPRESSIONS}, and a few thousand to pass the gate."
-            findings.add_file(Problem(what, remedy), None)
+            findings.add_file(Fault(what, remedy), None)
         if levels and not self.findings.faulty:
             for problem in marketplace_problems(levels, settings):
                 findings.add_file(problem, None)
@@ -119,13 +120,13 @@ class Log:
             spill = self.folder / f"strays-{index}" if strays is None or len(strays) else None
             spills += [spill] if spill else []
             if not self._scanned:
-                visits.append(partial(pieces.visit, piece, self._plan, strays, spill))
+                visits.append(partial(partitions.visit, piece, self._plan, strays, spill))
             elif strays is not None:
-                visits.append(partial(pieces.visit, piece, self._plan, strays, None))
-        return visits, [partial(pieces.gather, spills, i) for i in range(self._plan.buckets)]
+                visits.append(partial(partitions.visit, piece, self._plan, strays, None))
+        return visits, [partial(partitions.gather, spills, i) for i in range(self._plan.buckets)]
 
-    def _split(self, files: list[File], wanted: Wanted) -> tuple[list[pieces.Piece], set[str]]:
-        tasks = (partial(pieces.split, file, wanted, self.folder, PIECE_ROWS) for file in files)
+    def _split(self, files: list[File], wanted: Wanted) -> tuple[list[partitions.Piece], set[str]]:
+        tasks = (partial(partitions.split, file, wanted, self.folder, PIECE_ROWS) for file in files)
         all_pieces = []
         columns_of: dict[int, set[str]] = {}
         with progress.step("Opening the log", len(files)) as advance:
@@ -140,8 +141,8 @@ class Log:
                 self.findings.add_file(_NOT_EVERYWHERE, index, name)
         return all_pieces, all_columns
 
-    def _survey(self) -> list[pieces.Survey]:
-        tasks = (partial(pieces.survey, piece) for piece in self._pieces)
+    def _survey(self) -> list[partitions.Survey]:
+        tasks = (partial(partitions.survey, piece) for piece in self._pieces)
         surveys, ids = [], 0
         with progress.step("Finding its impressions", len(self._pieces)) as advance:
             for findings, survey in self._pool.run(tasks):
@@ -160,12 +161,12 @@ def _strays(ids: list[Hashes]) -> list[Hashes | None]:
     """For each piece, its ids that another has too. None if that is all of them, or unknown."""
     everywhere = np.concatenate([NO_IDS, *ids])
     everywhere.sort()
-    shared = pieces.distinct(everywhere[1:][everywhere[1:] == everywhere[:-1]])
-    masks = ((own, pieces.among(own, shared)) for own in ids)
+    shared = partitions.distinct(everywhere[1:][everywhere[1:] == everywhere[:-1]])
+    masks = ((own, partitions.among(own, shared)) for own in ids)
     return [None if is_stray.all() else own[is_stray] for own, is_stray in masks]
 
 
-def _stray_rows(survey: pieces.Survey, strays: Hashes | None) -> float:
+def _stray_rows(survey: partitions.Survey, strays: Hashes | None) -> float:
     return survey.rows * (1 if strays is None else len(strays) / len(survey.ids))
 
 

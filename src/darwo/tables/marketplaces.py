@@ -8,7 +8,7 @@ import pyarrow as pa
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import ALL_MARKETPLACES
 from darwo.settings.schema import Settings
-from darwo.tables.findings import Problem
+from darwo.tables.findings import Fault
 
 # Typical prices this many times apart are probably, then surely, in different currencies.
 _SUSPECT, _SURE = 4, 20
@@ -21,7 +21,7 @@ def price_levels(part: Impressions) -> pa.Table:
     return pa.table({"marketplace": part.marketplace, "price": mean})
 
 
-def marketplace_problems(levels: Sequence[pa.Table], settings: Settings) -> Iterator[Problem]:
+def marketplace_problems(levels: Sequence[pa.Table], settings: Settings) -> Iterator[Fault]:
     groups = pa.concat_tables(levels).to_pandas().groupby("marketplace")["price"]
     counts, medians = groups.size(), groups.median()
     yield from _unknown_names(set(counts.index), settings)
@@ -29,17 +29,17 @@ def marketplace_problems(levels: Sequence[pa.Table], settings: Settings) -> Iter
     yield from _mixed_currencies(typical, settings.currency_rates)
 
 
-def _unknown_names(logged: set[str], settings: Settings) -> Iterator[Problem]:
+def _unknown_names(logged: set[str], settings: Settings) -> Iterator[Fault]:
     """A rate or a threshold under a misspelt name would be left out without a word."""
     named = {*settings.currency_rates, *settings.quality_thresholds} - {ALL_MARKETPLACES}
     spellings = {name.casefold().strip(): name for name in logged}
     for name in sorted(named - logged):
         meant = spellings.get(name.casefold().strip())
         what = f"The settings name a marketplace {name!r}, which the log lacks"
-        yield Problem(what, f"Spell it {meant!r}." if meant else "")
+        yield Fault(what, f"Spell it {meant!r}." if meant else "")
 
 
-def _mixed_currencies(prices: Mapping[str, float], rates: Mapping[str, float]) -> Iterator[Problem]:
+def _mixed_currencies(prices: Mapping[str, float], rates: Mapping[str, float]) -> Iterator[Fault]:
     """Without a rate, the marketplace with the largest numbers would decide for all."""
     ranked = sorted((price * rates.get(name, 1.0), name) for name, price in prices.items())
     if not ranked:
@@ -49,6 +49,6 @@ def _mixed_currencies(prices: Mapping[str, float], rates: Mapping[str, float]) -
         what = f"Prices in {dearest!r} are {high / low:.0f} times those in {cheapest!r}"
         remedy = "both a rate under [currency_rates] in darwo.toml: what one unit is worth"
         if high >= _SURE * low:
-            yield Problem(f"{what}, as in another currency", f"Give {remedy}, or 1.")
+            yield Fault(f"{what}, as in another currency", f"Give {remedy}, or 1.")
         else:
-            yield Problem(f"{what}. If the currencies differ, give {remedy}")
+            yield Fault(f"{what}. If the currencies differ, give {remedy}")

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 
 from darwo.ranking.model import Floats
 from darwo.tables.cells import marked, whole
-from darwo.tables.findings import Mask, Problem
+from darwo.tables.findings import Fault, Mask
 
-Problems = dict[Problem, Mask]
+Problems = dict[Fault, Mask]
 
-NOT_A_NUMBER = Problem("is not a number", "Write the number alone, with no unit or text.")
-_AMBIGUOUS = Problem(
+NOT_A_NUMBER = Fault("is not a number", "Write the number alone, with no unit or text.")
+_AMBIGUOUS = Fault(
     "could have a decimal mark or a thousands separator",
     'Set reading.decimal_mark = "." or "," in darwo.toml.',
 )

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from darwo.ranking.columns import CONTEXT_COLUMNS
 from darwo.tables.cells import Cells, Selection
-from darwo.tables.columns import CONTEXT_COLUMNS, Wanted
-from darwo.tables.findings import Findings, Problem
+from darwo.tables.columns import Wanted
+from darwo.tables.findings import Fault, Findings
 from darwo.tables.sources import File
 
 DECISION_LOG_KEY, DECISION_LOG_VERSION = b"darwo.decision_log", 1
@@ -89,7 +90,7 @@ def _headings(file: File) -> list[str]:
 
 def _select(file: File, wanted: Wanted, findings: Findings) -> Selection:
     if int((_footer(file).metadata or {}).get(DECISION_LOG_KEY, 0)) > DECISION_LOG_VERSION:
-        problem = Problem("is a decision log from a newer darwo", "Upgrade darwo to read it.")
+        problem = Fault("is a decision log from a newer darwo", "Upgrade darwo to read it.")
         findings.add_file(problem, file.index)
     return wanted.select(_headings(file), findings, file.index, file.partition)
 

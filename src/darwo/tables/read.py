@@ -8,17 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from darwo.errors import InputError
+from darwo.ranking.columns import Column
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Cells
-from darwo.tables.columns import Column, Wanted
-from darwo.tables.findings import NO_ROWS, ORIGIN, Findings, Problem, file_and_row
+from darwo.tables.columns import Wanted
+from darwo.tables.findings import NO_ROWS, ORIGIN, Fault, Findings, file_and_row
 from darwo.tables.formats import read_cells
 from darwo.tables.sources import Source, list_files
 from darwo.tables.values import converted, shown_date_orders, with_date_order
 
 FILE, ROW = "_file", "_row"
 
-_TOTAL = Problem("is a total of the rows above", "Remove it.")
+_TOTAL = Fault("is a total of the rows above", "Remove it.")
 
 
 def read_table(

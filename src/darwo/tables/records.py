@@ -14,11 +14,11 @@ import msgspec
 from darwo.tables.cells import HEADER_ROWS, Cells, array_of
 from darwo.tables.columns import Wanted
 from darwo.tables.delimited import encoding_of
-from darwo.tables.findings import Findings, Problem
+from darwo.tables.findings import Fault, Findings
 from darwo.tables.sources import File
 
 _BATCH_LINES = 1 << 16
-_NOT_AN_OBJECT = Problem(
+_NOT_AN_OBJECT = Fault(
     "is not a JSON object",
     "If it is the last row, the file is cut off: export it again. Else write one object a line.",
 )
@@ -74,7 +74,7 @@ def read_workbook(file: File, wanted: Wanted, findings: Findings) -> Iterator[Ce
     if title not in sheets:
         problem = f"has the sheets {', '.join(map(repr, sheets))}"
         remedy = "Name the one to read as reading.sheet in darwo.toml."
-        findings.add_file(Problem(problem, remedy), file.index)
+        findings.add_file(Fault(problem, remedy), file.index)
         return
     at, headings = headers[title]
     below = enumerate(sheets[title][at + 1 :], file.origin + at + 2)

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from darwo.errors import InputError
-from darwo.tables.findings import ROW_BITS, Findings, Problem
+from darwo.tables.findings import ROW_BITS, Fault, Findings
 
 Source = str | os.PathLike[str]
 
@@ -144,7 +144,7 @@ def _entries(root: Location, name: str, findings: Findings) -> list[tuple[str, s
         elif inner.suffix.lower() in _SUFFIXES:
             entries.append((path, label, info))
         else:
-            findings.add_file(Problem(f"{label} is not named like a table, and was skipped"), None)
+            findings.add_file(Fault(f"{label} is not named like a table, and was skipped"), None)
     return entries
 
 

@@ -9,18 +9,18 @@ import pyarrow.compute as pc
 from dateutil import parser
 
 from darwo.ranking.model import Floats
-from darwo.tables.findings import Problem
+from darwo.tables.findings import Fault
 from darwo.tables.numbers import Problems, floats
 
-NOT_A_TIME = Problem(
+NOT_A_TIME = Fault(
     "is not a time from 1970 to 2199",
     "Use ISO text such as 2026-03-04T10:00:00Z, or seconds or milliseconds since 1970.",
 )
-_AMBIGUOUS = Problem(
+_AMBIGUOUS = Fault(
     "could have the day or the month first, and the other dates do not settle it",
     'Set reading.date_order = "day-first" or "month-first" in darwo.toml.',
 )
-_EARLY = Problem("is a small number, read as seconds since 1970 and not as a spreadsheet's days")
+_EARLY = Fault("is a small number, read as seconds since 1970 and not as a spreadsheet's days")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) / timedelta(microseconds=1)

@@ -7,20 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from darwo.ranking.columns import Column
 from darwo.ranking.model import Floats, Ints
 from darwo.settings.reading import ReadingSettings
 from darwo.tables.cells import Cells, marked, whole
-from darwo.tables.columns import Column
 from darwo.tables.delimited import DELIMITER
-from darwo.tables.findings import Findings, Mask, Problem
+from darwo.tables.findings import Fault, Findings, Mask
 from darwo.tables.numbers import Problems, decimal_mark, floats, numbers
 from darwo.tables.times import date_orders, times
 
 TIME = pa.timestamp("us", "UTC")
 
-_EMPTY = Problem("is empty", "Fill it in, or remove these rows.")
-_NOT_A_FLAG = Problem("is neither true nor false", "Use 1 and 0, or true and false.")
-_ROUNDED_ID = Problem(
+_EMPTY = Fault("is empty", "Fill it in, or remove these rows.")
+_NOT_A_FLAG = Fault("is neither true nor false", "Use 1 and 0, or true and false.")
+_ROUNDED_ID = Fault(
     "is a floating-point number, which cannot hold an id exactly", "Export it as text."
 )
 _FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
@@ -84,7 +84,7 @@ class _Reader:
             values, empty, problems = self._read(cells, column)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             what = f"has the type {cells.type}, which is no {column.kind}"
-            problem = Problem(what, "Export it as plain values, one to a row.")
+            problem = Fault(what, "Export it as plain values, one to a row.")
             values, _, _ = self._read(pa.nulls(len(cells), pa.string()), column)
             return values, {problem: np.ones(len(cells), np.bool_)}
         may_be_empty = not column.required if column.blanks is None else column.blanks
@@ -159,14 +159,14 @@ def _out_of_range(values: Floats, column: Column) -> Problems:
         return {}
     remedy = "Correct these values."
     finite = np.isfinite(values)
-    too_high = Problem(f"is above {high:g}", remedy)
+    too_high = Fault(f"is above {high:g}", remedy)
     if column.kind == "rate":
         too_high = too_high._replace(
             remedy="Write a fraction, as 0.06, or 6%. If the whole column is in percent, put "
             f'reading.percent_columns = ["{column.name}"] in darwo.toml.'
         )
     return {
-        Problem("is infinite", remedy): np.isinf(values),
-        Problem(f"is below {low:g}", remedy): finite & (values < low),
+        Fault("is infinite", remedy): np.isinf(values),
+        Fault(f"is below {low:g}", remedy): finite & (values < low),
         too_high: finite & (values > high),
     }

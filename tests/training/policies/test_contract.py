@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 import pytest
 
+from darwo.evaluation.lifts import evaluate
 from darwo.ranking.decider import Decider
-from darwo.ranking.menus import menus
+from darwo.ranking.slate_options import slate_options
 from darwo.registry.stored import decode_model
 from darwo.settings.schema import Settings
-from darwo.training.evaluate import evaluate
 from darwo.training.fit import fit_model
 from darwo.training.policies import POLICIES
 from darwo.training.problem import Problem
@@ -35,7 +35,7 @@ def test_a_stored_model_shows_the_top_slate_and_keeps_the_budget_if_a_weight_can
         assert list(decisions.slate[i, : len(top)] - later.offsets[i]) == top
         assert 0 <= weight <= 7
     if policy != "fixed":
-        slates = menus(later, model.placement)
+        slates = slate_options(later, model.placement)
         assert decisions.within_budget[slates.impression[slates.kl <= model.rule.kl_budget]].all()
 
 

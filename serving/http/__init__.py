@@ -1,0 +1,1 @@
+"""The HTTP front of the service: guards, request types and workers."""

@@ -1,0 +1,1 @@
+"""Which model answers which unit, kept in step with MLflow."""

@@ -1,0 +1,1 @@
+"""Where served impressions go, off the request path."""

@@ -1,0 +1,1 @@
+"""Judging a model against the ranking in production: lifts, and the promotion gate."""

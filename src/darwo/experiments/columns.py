@@ -1,0 +1,102 @@
+"""The columns of A/B results, under the names that experiment platforms give them."""
+
+import math
+import re
+from collections.abc import Collection
+
+from darwo.ranking.columns import Column
+
+METRIC_ALIASES = {
+    "scale": ("ads_per_query",),
+    "ctr": ("performance", "click_through_rate"),
+    "quality": (),
+    "revenue": ("ad_revenue", "ads_revenue", "revenue_usd", "revenue_eur", "revenue_gbp"),
+    "purchases": ("orders", "conversions", "transactions"),
+    "total_revenue": (),
+}
+STATISTIC_ALIASES = {
+    "lift": ("relative_lift", "uplift", "lift_pct", "lift_percent", "percent_change"),
+    "se": ("standard_error", "std_error", "std_err", "lift_se", "se_pct"),
+    "low": ("ci_low", "ci_lower", "lower", "lower_bound"),
+    "high": ("ci_high", "ci_upper", "upper", "upper_bound"),
+    "mean": ("average", "avg"),
+    "variance": ("var",),
+    "sd": ("std", "std_dev", "stdev", "standard_deviation"),
+    "count": ("n", "sample_size"),
+}
+MOMENTS = ("mean", "count", "variance", "sd", "se")
+SIDE_ALIASES = {"control": ("c",), "treatment": ("t", "variant", "test")}
+
+LABELS = {
+    "experiment": ("experiment_id", "experiment_name", "experiment_key", "test_id", "test_name"),
+    "arm": (
+        *("arm_name", "arm_id", "variant", "variant_name", "variant_id", "variation"),
+        *("variation_name", "variation_id", "experiment_group", "test_group", "group"),
+        *("treatment", "bucket", "cell"),
+    ),
+    "marketplace": ("market", "site", "site_id", "country"),
+    "day": ("date", "ds", "dt", "event_date", "week"),
+    "time_since_start": (),
+    "unit_id": (
+        *("user_id", "user", "visitor_id", "customer_id", "buyer_id"),
+        *("device_id", "anonymous_id", "session_id"),
+    ),
+    "metric": ("metric_name", "metric_id"),
+    "impression_id": ("query_id", "request_id"),
+    "item_id": (),
+}
+COUNTS = {
+    "users": ("unique_users", "visitors", "unique_visitors", "units", "n_users", "num_users"),
+    "queries": ("qualified_queries", "searches", "requests", "n_queries", "num_queries"),
+    "ads_shown": ("ads", "ads_displayed", "ads_served", "ad_impressions", "n_ads", "num_ads"),
+    "impressions": ("total_impressions", "views"),
+    "clicks": ("ad_clicks", "total_clicks", "n_clicks", "num_clicks"),
+}
+MEAN_QUALITY = ("avg_quality_score", "mean_quality_score")
+
+
+def threshold_column(name: str) -> str:
+    return f"threshold_{name}"
+
+
+def result_columns(thresholds: Collection[str]) -> list[Column]:
+    """Every column of every form. Which of them a file has decides how it is read."""
+    columns = [
+        Column(name, "text", False, aliases, blanks=name == "marketplace")
+        for name, aliases in LABELS.items()
+    ]
+    columns += [Column(name, "number", False, aliases, low=0) for name, aliases in COUNTS.items()]
+    columns += [Column(name, "flag", False) for name in ("is_control", "clicked", "purchased")]
+    columns.append(Column("arm_share", "rate", False, ("planned_share",)))
+    columns.append(Column("quality_sum", "number", False, ("sum_quality", "total_quality")))
+    for metric, aliases in METRIC_ALIASES.items():
+        score = ("quality_score",) if metric == "quality" else ()
+        columns.append(Column(metric, "percent", False, aliases + score))
+    for statistic in STATISTIC_ALIASES:
+        columns.append(_statistic(statistic))
+        columns += [_statistic(statistic, metric, *more) for metric, more in METRIC_ALIASES.items()]
+        if statistic in MOMENTS:
+            columns += [_statistic(statistic, side, *more) for side, more in SIDE_ALIASES.items()]
+    taken = {heading for column in columns for heading in (column.name, *column.aliases)}
+    for name in thresholds:
+        aliases = (f"{name}_threshold", *(() if name.casefold() in taken else (name,)))
+        alone = ("threshold",) if len(thresholds) == 1 else ()
+        columns.append(Column(threshold_column(name), "number", False, aliases + alone))
+    return columns
+
+
+def metric_named(label: str) -> str:
+    """Our name for a metric that a row names. Other metrics keep their own."""
+    key = re.sub(r"[\W_]+", "_", label.casefold()).strip("_").removesuffix("_lift")
+    return next((name for name, more in METRIC_ALIASES.items() if key in (name, *more)), label)
+
+
+def _statistic(statistic: str, *owners: str) -> Column:
+    """A column such as `se`, or with an owner `ctr_se`, which may also be headed `se_ctr`."""
+    words = (statistic, *STATISTIC_ALIASES[statistic])
+    pairs = [(owner, word) for owner in owners for word in words]
+    names = [name for pair in pairs for name in ("_".join(pair), "_".join(pair[::-1]))] or words
+    aliases = (*names[1:], *(MEAN_QUALITY if names[0] == "quality_mean" else ()))
+    in_percent = statistic in ("lift", "se", "low", "high")
+    low = 0 if statistic in ("se", "variance", "sd", "count") else -math.inf
+    return Column(names[0], "percent" if in_percent else "number", False, aliases, low=low)

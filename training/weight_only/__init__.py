@@ -1,0 +1,1 @@
+"""Fitting /weight, which picks a weight without seeing the candidates."""
