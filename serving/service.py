@@ -12,9 +12,9 @@ from starlette.types import ASGIApp
 
 from darwo import frameworks
 from darwo.ranking.decision import Decision
-from darwo.serving import deployment, metrics
+from darwo.serving import deployment
 from darwo.serving.background import report_to_stderr
-from darwo.serving.http import openapi
+from darwo.serving.http import openapi, request_metrics
 from darwo.serving.http.gateway import Answer, Gateway
 from darwo.serving.http.request import (
     BatchAnswer,
@@ -50,7 +50,7 @@ class Guarded(bentoml.Service[Any]):
 
     def to_asgi(self, is_main: bool = True) -> ASGIApp:
         pages: Any = super().to_asgi(is_main)
-        pages.add_route("/metrics", metrics.page)
+        pages.add_route("/metrics", request_metrics.page)
         return Gateway(
             pages,
             {f"/{name}": _over_http(name) for name in PARSERS},

@@ -16,7 +16,7 @@ import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from darwo.errors import InputError, TooLargeError
-from darwo.serving import metrics
+from darwo.serving.http import request_metrics
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
@@ -78,7 +78,7 @@ class Gateway:
         except Exception as error:
             status, content = _explained(error)
         await _respond(send, status, _encode(content))
-        metrics.count_request(path if answer else "other", status, perf_counter() - started)
+        request_metrics.count(path if answer else "other", status, perf_counter() - started)
         return None
 
     def _check_token(self, authorization: bytes) -> None:

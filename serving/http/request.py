@@ -11,7 +11,10 @@ from darwo.ranking.aggregates import AGGREGATE_NAMES
 from darwo.ranking.columns import MAX_PRICE
 from darwo.ranking.decision import Decision
 
+MAX_SLOTS = 100
+
 Id = str | int
+Slots = Annotated[int, Meta(ge=1, le=MAX_SLOTS)] | None
 Name = Annotated[str, Meta(max_length=1000)] | int | None
 # The decider checks these ranges for every interface. Here they only document.
 Price = Annotated[float, Meta(extra_json_schema={"minimum": 0, "maximum": MAX_PRICE})]
@@ -47,6 +50,7 @@ class Context(Struct, kw_only=True, gc=False):
     marketplace: Name = None
     category: Name = None
     seed_item_id: Name = None
+    slots: Annotated[Slots, Meta(description="Asks for fewer ads than the placement has.")] = None
     unit_id: Annotated[Name, Meta(description="Assigns an experiment's arm.")] = None
     impression_id: Annotated[Name, Meta(description="Names it in the decision log.")] = None
 
