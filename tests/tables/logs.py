@@ -9,6 +9,7 @@ from darwo.tables.log import open_log, read_log
 HEADER = "impression_id,item_id,price,ptr,ad_rate"
 ODD_IDS = ["007", "7", "NA", "null", "NaN", "1e5", "12345678901234567890", "true", "café", "1.10"]
 CONTEXT = ["impression_id", "marketplace", "category", "seed_item_id", "timestamp"]
+CONTEXT += ["placement", "sample_weight", "model_version"]
 
 
 def clean_log(impressions=12, seed=0):
@@ -34,6 +35,7 @@ def clean_log(impressions=12, seed=0):
 def rows_of(impressions):
     """Impressions as a frame again, in a fixed order."""
     names = [*CONTEXT, "item_id", "price", "ptr", "ad_rate", "purchased", "fee_rate", "quality"]
+    names.append("position")
     columns = {n: np.asarray(c) for n in names if (c := getattr(impressions, n)) is not None}
     frame = pd.DataFrame(
         {n: c[impressions.owners] if n in CONTEXT else c for n, c in columns.items()}

@@ -233,7 +233,7 @@ def test_a_missing_path_is_named_without_its_secrets(tmp_path):
 
 
 def test_a_newer_decision_log_is_refused(tmp_path):
-    table = pa.Table.from_pandas(LOG).replace_schema_metadata({"darwo.decision_log": "2"})
+    table = pa.Table.from_pandas(LOG).replace_schema_metadata({"darwo.decision_log": "3"})
     pq.write_table(table, tmp_path / "log.parquet")
     with pytest.raises(InputError, match="newer darwo"):
         read(tmp_path)

@@ -18,6 +18,8 @@ class ReadingSettings(Section):
     """How to read 03/04/2026. Unset: as the other dates show."""
     decimal_mark: Literal[".", ","] | None = Field(default=None, examples=[","])
     """How to read 1,234 and 1.234. Unset: as the other numbers show."""
+    first_position: Literal[0, 1] | None = Field(default=None, examples=[0])
+    """The `position` of the first slot. Unset: 1, unless the log seems to count from 0."""
     encoding: str | None = Field(default=None, examples=["cp1252"])
     """The encoding of text files. Unset: UTF-8, or what a byte order mark says."""
     sheet: str | None = Field(default=None, examples=["Results"])

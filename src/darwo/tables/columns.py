@@ -1,11 +1,12 @@
 """The columns that darwo asks for, and how they are found among a file's headings."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
+from darwo.errors import InputError
 from darwo.ranking.columns import Column
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
@@ -115,6 +116,18 @@ class Wanted:
             findings.add_file(Fault(absent, remedy), file, column.name)
         elif mapped:
             findings.add_file(Fault(absent), file, column.name)
+
+
+def check_column_names(mapping: Mapping[str, str], known: Iterable[str]) -> None:
+    """Refuse a `columns.NAME` setting whose NAME is not among those that some command reads."""
+    names = sorted(set(known))
+    for name, heading in mapping.items():
+        if name not in names:
+            close = get_close_matches(name.casefold(), names, 1)
+            remedy = f"Did you mean columns.{close[0]}?" if close else "Remove it."
+            if heading in names:
+                remedy = f'Did you mean columns.{heading} = "{name}"?'
+            raise InputError(f"columns.{name} in darwo.toml is not a column of darwo's. {remedy}")
 
 
 @lru_cache(maxsize=4096)

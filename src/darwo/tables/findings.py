@@ -36,7 +36,7 @@ class Example(NamedTuple):
 
 
 @dataclass
-class _Tally:
+class Tally:
     rows: int = 0
     files: set[int] = field(default_factory=set)
     examples: list[Example] = field(default_factory=list)
@@ -78,7 +78,7 @@ class Findings:
     """Faults and notes. Its size does not grow with the number of rows that have them."""
 
     def __init__(self) -> None:
-        self._tallies: dict[tuple[Fault, str | None], _Tally] = {}
+        self._tallies: dict[tuple[Fault, str | None], Tally] = {}
         self.ignored: dict[str, None] = {}
         """The headings that matched no column, in order."""
 
@@ -112,10 +112,16 @@ class Findings:
         count = len(rows) if sizes is None else int(sizes[rows].sum())
         self._tally(problem, column).add(count, np.unique(origins >> ROW_BITS).tolist(), examples)
 
+    def add(self, problem: Fault, column: str | None, tally: Tally) -> None:
+        self._tally(problem, column).add(tally.rows, tally.files, tally.examples)
+
+    def pop(self, problem: Fault, column: str | None) -> Tally:
+        return self._tallies.pop((problem, column), Tally())
+
     def update(self, other: "Findings") -> None:
         self.ignored |= other.ignored
         for key, tally in other._tallies.items():
-            self._tally(*key).add(tally.rows, tally.files, tally.examples)
+            self.add(*key, tally)
 
     def listed(self, names: Sequence[str]) -> tuple[list[Finding], list[Finding]]:
         """The faults and the notes, given the files' names."""
@@ -140,8 +146,8 @@ class Findings:
         for note in notes:
             logging.getLogger("darwo").warning("Note: %s", note)
 
-    def _tally(self, problem: Fault, column: str | None) -> _Tally:
-        return self._tallies.setdefault((problem, column), _Tally())
+    def _tally(self, problem: Fault, column: str | None) -> Tally:
+        return self._tallies.setdefault((problem, column), Tally())
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,14 +4,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+import pyarrow as pa
+
 from darwo.frameworks import cause_of
-from darwo.tables.cells import Cells
+from darwo.tables.cells import Cells, array_of
 from darwo.tables.columns import Wanted
 from darwo.tables.delimited import encoding_of, read_delimited
-from darwo.tables.findings import Fault, Findings
+from darwo.tables.findings import ROW_BITS, Fault, Findings
 from darwo.tables.parquet import is_parquet, read_parquet
 from darwo.tables.records import read_json, read_workbook
-from darwo.tables.sources import File
+from darwo.tables.sources import File, Frame
 
 _ENCODING = Fault(
     "is not UTF-8, or not in the encoding that the settings name",
@@ -22,7 +25,11 @@ _NOT_A_TABLE = Fault(
 )
 
 
-def read_cells(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
+def read_cells(file: File | Frame, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
+    if isinstance(file, Frame):
+        cells = frame_cells(file, wanted, findings)
+        yield from (cells.slice(start, 1 << 18) for start in range(0, len(cells), 1 << 18))
+        return
     with reading(file, findings):
         if is_parquet(file):
             yield from read_parquet(file, wanted, findings)
@@ -41,8 +48,20 @@ def read_cells(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cells
         yield from batches
 
 
+def frame_cells(frame: Frame, wanted: Wanted, findings: Findings) -> Cells:
+    """Rows count from 0, as `iloc` does."""
+    table = frame.table
+    origins = (frame.index << ROW_BITS) + np.arange(len(table))
+    if isinstance(table, pa.Table):
+        return wanted.select(table.column_names, findings, frame.index).cells(table.column, origins)
+    if levels := [name for name in table.index.names if name and name not in table.columns]:
+        table = table.reset_index(levels)
+    selection = wanted.select([str(name) for name in table.columns], findings, frame.index)
+    return selection.cells(lambda at: array_of(table.iloc[:, at]), origins)
+
+
 @contextmanager
-def reading(file: File, findings: Findings) -> Iterator[None]:
+def reading(file: File | Frame, findings: Findings) -> Iterator[None]:
     """A file that cannot be read is one more fault, and the other files are still checked."""
     try:
         yield

@@ -12,13 +12,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from darwo.ranking.columns import CANDIDATE_COLUMNS, CONTEXT_COLUMNS, LABELS, LOG_COLUMNS
+from darwo.ranking.columns import (
+    CANDIDATE_COLUMNS,
+    CONTEXT_COLUMNS,
+    LABELS,
+    LOG_COLUMNS,
+    MODEL_VERSION,
+    SAMPLE_WEIGHT,
+)
 from darwo.ranking.impressions import Impressions, offsets_of
 from darwo.ranking.model import MAX_CANDIDATES, Ints
 from darwo.settings.reading import ReadingSettings
 from darwo.tables.cells import Cells, marked, whole
 from darwo.tables.findings import ORIGIN, Fault, Findings, Mask
 from darwo.tables.kernels import repeats
+from darwo.tables.positions import checked_positions, counted_from_one
 from darwo.tables.values import converted
 
 Runs: TypeAlias = pa.Table
@@ -67,8 +75,14 @@ def runs_of(
     if len(offsets) <= len(cells):
         heads = heads.take(offsets[:-1])
     heads = converted(heads, CONTEXT_COLUMNS, reading, findings, np.diff(offsets))
+    if "sample_weight" in heads.column_names:
+        weights = np.nan_to_num(heads["sample_weight"].to_numpy(), nan=1.0)
+        heads = _with(heads, "sample_weight", weights)
 
     rows = converted(cells, CANDIDATE_COLUMNS, reading, findings)
+    if "position" in rows.column_names:
+        slots = counted_from_one(rows["position"].to_numpy(), reading.first_position)
+        rows = _with(rows, "position", slots)
     if not {"impression_id", "item_id"} <= set(cells.column_names):
         return NO_RUNS
     # A required column that a file lacks is a fault, but the other checks go on without it.
@@ -110,6 +124,13 @@ def impressions_of(runs: Runs, findings: Findings) -> Impressions:
         columns["timestamp"] = _micros(heads)
     for name in rows.type.names[1:-1]:
         columns[name] = rows.field(name).to_numpy()
+    if "sample_weight" in names:
+        columns["sample_weight"] = heads["sample_weight"].to_numpy()
+    if "model_version" in names:
+        columns["model_version"] = whole(heads["model_version"])
+    if "position" in columns:
+        table = pa.Table.from_struct_array(rows)
+        columns["position"] = checked_positions(table, offsets, columns["position"], findings)
     ids = whole(heads["impression_id"])
     return Impressions(offsets, impression_id=ids, item_id=rows.field("item_id"), **columns)
 
@@ -133,7 +154,7 @@ def _merged(runs: Runs, findings: Findings) -> tuple[pa.Table, Ints, pa.StructAr
     firsts, sizes, context = offsets_of(counts), _sizes(runs), runs.drop(_CANDIDATES)
     heads = context.take(firsts[:-1])
     owners = np.repeat(np.arange(len(heads)), counts)
-    for name in _LABELS:
+    for name in (*_LABELS, SAMPLE_WEIGHT.name, MODEL_VERSION.name):
         if name in heads.column_names:
             problem = Fault(
                 "differs within an impression",
@@ -142,7 +163,8 @@ def _merged(runs: Runs, findings: Findings) -> tuple[pa.Table, Ints, pa.StructAr
             )
             usual = heads[name].take(owners)
             if (differs := marked(pc.not_equal(context[name], usual))).any():
-                both = pc.binary_join_element_wise(context[name], usual, " against ")
+                spelt = (values.cast(pa.string()) for values in (context[name], usual))
+                both = pc.binary_join_element_wise(*spelt, " against ")
                 shown = context.drop(name).append_column(name, both)
                 findings.add_rows(problem, name, shown, differs, sizes)
     if "timestamp" in heads.column_names:
@@ -170,6 +192,10 @@ def _without_copies(
     findings.add_rows(_CLASH, "item_id", repeated, named & ~same)
     remaining = np.delete(np.arange(len(rows)), later)
     return np.searchsorted(remaining, offsets), rows.take(remaining)
+
+
+def _with(table: pa.Table, name: str, values: np.ndarray) -> pa.Table:
+    return table.set_column(table.column_names.index(name), name, pa.array(values))
 
 
 def _lists(offsets: Ints, rows: pa.StructArray) -> pa.ListArray:

@@ -22,6 +22,19 @@ def hashes(ids: pa.Array) -> Hashes:
     return _hashes(*_buffers(ids))
 
 
+def distinct(values: Hashes) -> Hashes:
+    """As np.unique, which hashes, and is slower than sorting."""
+    values = np.sort(values)
+    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
+
+
+def among(values: Hashes, others: Hashes) -> NDArray[np.bool_]:
+    """As np.isin for sorted `others`, without sorting them again for every call."""
+    if not len(others):
+        return np.zeros(len(values), np.bool_)
+    return np.equal(others.take(np.searchsorted(others, values), mode="clip"), values)
+
+
 def repeats(ids: pa.Array, offsets: Ints) -> Ints:
     """Pairs of rows: one whose id came earlier in the same impression, and that earlier one."""
     return _repeats(*_buffers(ids), offsets)

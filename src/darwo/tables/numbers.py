@@ -18,7 +18,7 @@ _AMBIGUOUS = Fault(
     'Set reading.decimal_mark = "." or "," in darwo.toml.',
 )
 
-_MISSING = r"(?i)^(|-|na|n/a|nan|null|none|<na>|\\N)$"
+NULL_WORDS = r"(?i)^\s*(|-|na|#?n/a|nan|nat|null|\(null\)|none|<na>|\\N)\s*$"
 _WHOLE = r"(\d+|[1-9]\d{0,2}(GROUP\d{3})+|[1-9]\d{0,2}([ '\x{a0}\x{202f}\x{2019}]\d{3})+)"
 _NUMBER = rf"^[+-]?({_WHOLE}(MARK\d*)?|MARK\d+)([eE][+-]?\d+|[ \x{{a0}}\x{{202f}}]?%)?$"
 _WITH_POINT = _NUMBER.replace("GROUP", ",").replace("MARK", r"\.")
@@ -83,7 +83,7 @@ def _parsed_distinct(
     plain = pc.replace_substring(plain, "%", percent or "")
     ambiguous = readable & either & (mark is None)
     values = floats(pc.if_else(readable & ~ambiguous, plain, None))
-    return values, {NOT_A_NUMBER: ~readable & ~_matching(text, _MISSING), _AMBIGUOUS: ambiguous}
+    return values, {NOT_A_NUMBER: ~readable & ~_matching(text, NULL_WORDS), _AMBIGUOUS: ambiguous}
 
 
 def floats(cells: pa.Array) -> Floats:

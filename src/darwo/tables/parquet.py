@@ -16,7 +16,7 @@ from darwo.tables.columns import Wanted
 from darwo.tables.findings import Fault, Findings
 from darwo.tables.sources import File
 
-DECISION_LOG_KEY, DECISION_LOG_VERSION = b"darwo.decision_log", 1
+DECISION_LOG_KEY, DECISION_LOG_VERSION = b"darwo.decision_log", 2
 
 
 def is_parquet(file: File) -> bool:

@@ -7,7 +7,7 @@ a shuffled log every impression is one.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -16,13 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from darwo.errors import StoreError
-from darwo.ranking.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP
+from darwo.ranking.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column
 from darwo.ranking.impressions import Impressions, offsets_of
 from darwo.settings.reading import ReadingSettings
 from darwo.tables import scratch
 from darwo.tables.cells import Cells, whole
 from darwo.tables.columns import Wanted
-from darwo.tables.findings import ORIGIN, Findings, Mask
+from darwo.tables.findings import ORIGIN, Findings
 from darwo.tables.formats import read_cells, reading
 from darwo.tables.grouping import (
     NO_RUNS,
@@ -33,10 +33,10 @@ from darwo.tables.grouping import (
     runs_of,
     within_limit,
 )
-from darwo.tables.kernels import NO_IDS, Hashes, hashes
+from darwo.tables.kernels import NO_IDS, Hashes, among, distinct, hashes
 from darwo.tables.parquet import RowGroups, is_parquet, row_groups
-from darwo.tables.sources import File, Location
-from darwo.tables.values import as_text, is_filled, shown_date_orders
+from darwo.tables.sources import File, Frame, Location
+from darwo.tables.values import as_text, filled, shown_date_orders
 
 Function = Callable[[Impressions], Any]
 Outcome = tuple[Findings, int, list[Any]]
@@ -47,7 +47,7 @@ Outcome = tuple[Findings, int, list[Any]]
 class Staged:
     """A piece that was copied to a working file, as its own file can only be read in order."""
 
-    file: File
+    file: File | Frame
     location: Location
 
     def load(self, names: Sequence[str]) -> Cells:
@@ -67,7 +67,7 @@ class Survey:
 
     rows: int
     ids: Hashes
-    has_times: bool
+    filled: set[str]
     date_orders: set[str]
 
 
@@ -81,13 +81,17 @@ class LogPlan:
 
 
 def split(
-    file: File, wanted: Wanted, folder: Location, rows: int
+    file: File | Frame, wanted: Wanted, folder: Location, rows: int
 ) -> tuple[Findings, list[Piece], set[str]]:
     """The file's pieces, and the columns that it has."""
     findings = Findings()
     scratch.check_open(folder)
     with reading(file, findings):
-        if is_parquet(file) and (groups := row_groups(file, wanted, findings, rows)) is not None:
+        if (
+            isinstance(file, File)
+            and is_parquet(file)
+            and (groups := row_groups(file, wanted, findings, rows)) is not None
+        ):
             selections = [piece.selection for piece in groups[:1]]
             return findings, [*groups], {n for s in selections for n in s.positions | s.constants}
     pieces: list[Piece] = []
@@ -96,22 +100,23 @@ def split(
         for cells in _gathered(read_cells(file, wanted, findings), rows, folder):
             location = folder / f"cells-{file.index}-{len(pieces)}"
             _write(location, cells.schema, cells.unify_dictionaries().to_batches())
-            pieces.append(Staged(file, location))
+            pieces.append(
+                Staged(replace(file, table=None) if isinstance(file, Frame) else file, location)
+            )
             columns |= set(cells.column_names)
     return findings, pieces, columns
 
 
-def survey(piece: Piece) -> tuple[Findings, Survey]:
+def survey(piece: Piece, unseen: Sequence[Column]) -> tuple[Findings, Survey]:
     findings = Findings()
     with reading(piece.file, findings):
-        cells = piece.load([IMPRESSION_ID.name, TIMESTAMP.name])
+        cells = piece.load([IMPRESSION_ID.name, TIMESTAMP.name, *(c.name for c in unseen)])
         heads = cells.take(run_offsets(cells)[:-1])
         names = heads.column_names
         ids = as_text((heads if IMPRESSION_ID.name in names else NO_RUNS)[IMPRESSION_ID.name])
-        has_times = TIMESTAMP.name in names and is_filled(heads[TIMESTAMP.name])
         orders = shown_date_orders(heads, [TIMESTAMP])
-        return findings, Survey(len(cells), distinct(hashes(ids)), has_times, orders)
-    return findings, Survey(0, NO_IDS, False, set())
+        return findings, Survey(len(cells), distinct(hashes(ids)), filled(cells, unseen), orders)
+    return findings, Survey(0, NO_IDS, set(), set())
 
 
 def visit(
@@ -149,19 +154,6 @@ def gather(spills: Sequence[Location], bucket: int, function: Function | None) -
             batches += [reader.get_batch(bucket)] if reader.num_record_batches else []
     runs = pa.Table.from_batches(batches).combine_chunks() if batches else NO_RUNS
     return _finish(runs, Findings(), function)
-
-
-def distinct(values: Hashes) -> Hashes:
-    """As np.unique, which hashes, and is slower than sorting."""
-    values = np.sort(values)
-    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
-
-
-def among(values: Hashes, others: Hashes) -> Mask:
-    """As np.isin for sorted `others`, without sorting them again for every piece."""
-    if not len(others):
-        return np.zeros(len(values), np.bool_)
-    return np.equal(others.take(np.searchsorted(others, values), mode="clip"), values)
 
 
 def _finish(runs: Runs, findings: Findings, function: Function | None) -> Outcome:

@@ -18,11 +18,11 @@ from darwo.ranking.model import Model
 from darwo.settings.schema import Settings
 from darwo.tables.findings import Findings
 from darwo.tables.log import open_log
-from darwo.tables.sources import Location, Source, list_files, shown
+from darwo.tables.sources import File, Location, PathOrUrl, Source, list_files, members, shown
 from darwo.tables.write import write_table, writer_for
 
 
-def check_target(source: Source, target: Source) -> None:
+def check_target(source: Source, target: PathOrUrl) -> None:
     """Refuse, before any work, a target that has no known format or that would spoil the log."""
     writer_for(target)
     written = Location.of(target).resolved
@@ -30,7 +30,8 @@ def check_target(source: Source, target: Source) -> None:
         nearest = next(folder for folder in Path(written.path).parents if folder.exists())
         if not os.access(nearest, os.W_OK) or not nearest.is_dir():
             raise InputError(f"Cannot write to {nearest}. Write somewhere else.")
-    own = [Location.of(source), *(file.location for file in list_files(source, Findings()))]
+    own = [Location.of(one) for one in members(source) if isinstance(one, str | os.PathLike)]
+    own += [file.location for file in list_files(source, Findings()) if isinstance(file, File)]
     for read in (location.resolved for location in own):
         if read.fs == written.fs and PurePosixPath(written.path).is_relative_to(read.path):
             raise InputError(
@@ -42,7 +43,7 @@ def score_log(
     model: Model,
     version: str,
     source: Source,
-    target: Source,
+    target: PathOrUrl,
     settings: Settings,
     scheduler: str | None = None,
 ) -> int:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import pyarrow as pa
 from filelock import FileLock
 
 from darwo.errors import StoreError
@@ -49,6 +50,24 @@ def call_off(folder: Location) -> None:
 def check_open(folder: Location) -> None:
     if not folder.fs.exists((folder / _OPEN).path):
         raise StoreError(f"A worker cannot reach the working folder {folder.path}. {REMEDY}")
+
+
+def write(location: Location, table: pa.Table) -> None:
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False, unify_dictionaries=True)
+    try:
+        with (
+            location.open("wb") as raw,
+            pa.ipc.new_file(raw, table.schema, options=options) as file,
+        ):
+            file.write_table(table)
+    except OSError as error:
+        reason = error.strerror or error
+        raise StoreError(f"Cannot write {location.path}: {reason}. {REMEDY}") from None
+
+
+def read(location: Location) -> pa.Table:
+    with location.open() as raw:
+        return pa.ipc.open_file(raw, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
 
 
 def _remove(location: Location) -> None:

@@ -2,21 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import fsspec
+import pandas as pd
 import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from darwo.errors import InputError
 from darwo.tables.findings import ROW_BITS, Fault, Findings
 
-Source = str | os.PathLike[str]
+PathOrUrl: TypeAlias = str | os.PathLike[str]
+InMemory: TypeAlias = pd.DataFrame | pa.Table
+Source: TypeAlias = PathOrUrl | InMemory | Sequence[PathOrUrl | InMemory]
+"""A file, a folder, a pattern, a URL, a DataFrame, an Arrow table, or a list of these."""
 
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json"}
@@ -31,7 +35,7 @@ class Location:
     path: str
 
     @classmethod
-    def of(cls, source: Source) -> "Location":
+    def of(cls, source: PathOrUrl) -> "Location":
         text = os.fspath(source)
         if "://" not in text:
             return cls(LocalFileSystem(), LocalFileSystem._strip_protocol(text))
@@ -93,14 +97,57 @@ class File:
             return bytes(stream.read(1 << 18))
 
 
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A table in memory, read as one more file."""
+
+    index: int
+    name: str
+    table: InMemory
+
+
 def shown(source: Source) -> str:
     """A name for messages, without the password or the signature that a URL may carry."""
-    text = os.fspath(source)
+    return ", ".join(map(_name, members(source)))
+
+
+def members(source: Source) -> list[PathOrUrl | InMemory]:
+    listed = list(source) if isinstance(source, list | tuple) else [source]
+    for member in listed:
+        if not isinstance(member, str | os.PathLike | pd.DataFrame | pa.Table):
+            raise InputError(
+                f"Cannot read a {type(member).__name__}. Give a path, a pandas DataFrame, an "
+                "Arrow table, or a list of these."
+            )
+    return listed
+
+
+def list_files(source: Source, findings: Findings) -> list[File | Frame]:
+    """A file that several of the paths lead to is listed once."""
+    files: list[File | Frame] = []
+    seen = set()
+    for member in members(source):
+        if not isinstance(member, str | os.PathLike):
+            files.append(Frame(len(files), _name(member), member))
+            continue
+        root = Location.of(member)
+        for path, label, info in _listed(root, _name(member), findings):
+            if (location := Location(root.fs, path)).resolved not in seen:
+                seen.add(location.resolved)
+                files.append(File(len(files), label, location, str(info)))
+    if not files:
+        raise InputError("The list of paths is empty. Name a file or a folder.")
+    return files
+
+
+def _name(member: PathOrUrl | InMemory) -> str:
+    if not isinstance(member, str | os.PathLike):
+        return "the DataFrame" if isinstance(member, pd.DataFrame) else "the table"
+    text = os.fspath(member)
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text
 
 
-def list_files(source: Source, findings: Findings) -> list[File]:
-    root, name = Location.of(source), shown(source)
+def _listed(root: Location, name: str, findings: Findings) -> list[tuple[str, str, Any]]:
     try:
         entries = _entries(root, name, findings)
     except InputError:
@@ -111,10 +158,7 @@ def list_files(source: Source, findings: Findings) -> list[File]:
         raise InputError(f"Cannot read {name}: {reason}. Check the path.") from None
     if not entries:
         raise InputError(f"{name} holds no Parquet, CSV or JSON Lines file. Check the path.")
-    return [
-        File(index, label, Location(root.fs, path), str(info))
-        for index, (path, label, info) in enumerate(sorted(entries))
-    ]
+    return sorted(entries)
 
 
 def _entries(root: Location, name: str, findings: Findings) -> list[tuple[str, str, Any]]:

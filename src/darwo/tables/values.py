@@ -13,7 +13,7 @@ from darwo.settings.reading import ReadingSettings
 from darwo.tables.cells import Cells, marked, whole
 from darwo.tables.delimited import DELIMITER
 from darwo.tables.findings import Fault, Findings, Mask
-from darwo.tables.numbers import Problems, decimal_mark, floats, numbers
+from darwo.tables.numbers import NULL_WORDS, Problems, decimal_mark, floats, numbers
 from darwo.tables.times import date_orders, times
 
 TIME = pa.timestamp("us", "UTC")
@@ -67,11 +67,16 @@ def as_text(cells: pa.ChunkedArray) -> pa.Array:
     return _Reader(ReadingSettings(), None).read(_plain(cells), Column("", "text"))[0]
 
 
-def is_filled(cells: pa.ChunkedArray) -> bool:
-    values = _plain(cells)
-    if values.type == pa.string():
-        return bool(pc.any(pc.not_equal(values, "")).as_py())
-    return bool(values.null_count < len(values))
+def filled(cells: Cells, columns: Sequence[Column]) -> set[str]:
+    """Those of the columns that have a value in some row."""
+
+    def is_blank(values: pa.Array) -> bool:
+        if values.type == pa.string():
+            return bool(marked(pc.match_substring_regex(values.drop_null(), NULL_WORDS)).all())
+        return bool(marked(values.is_null(nan_is_null=True)).all())
+
+    present = [column.name for column in columns if column.name in cells.column_names]
+    return {name for name in present if not is_blank(_plain(cells[name]))}
 
 
 @dataclass(frozen=True)
@@ -95,13 +100,20 @@ class _Reader:
     def _read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Mask, Problems]:
         if column.kind == "text":
             text, problems = _text(cells)
+            if column.null_words:
+                text = pc.if_else(pc.match_substring_regex(text, NULL_WORDS), "", text)
             return text, marked(pc.equal(pc.binary_length(text), 0)), problems
         if column.kind == "time":
             values, problems = times(cells, self.reading.date_order)
             empty = np.isnan(values)
             micros = np.where(empty, 0, values.clip(0, 2**53)).astype(np.int64)
             return pa.array(micros, TIME, mask=empty), empty, problems
-        values, problems = _flags(cells) if column.kind == "flag" else self._numbers(cells, column)
+        if column.kind == "count":
+            values, problems = _counts(cells)
+        elif column.kind == "flag":
+            values, problems = _flags(cells)
+        else:
+            values, problems = self._numbers(cells, column)
         return pa.array(values), np.isnan(values), problems
 
     def _numbers(self, cells: pa.Array, column: Column) -> tuple[Floats, Problems]:
@@ -140,21 +152,24 @@ def _text(cells: pa.Array) -> tuple[pa.Array, Problems]:
     return text.fill_null("") if text.null_count else text, problems
 
 
-def _flags(cells: pa.Array) -> tuple[Floats, Problems]:
+def _counts(cells: pa.Array) -> tuple[Floats, Problems]:
     if cells.type == pa.string():
         words = pc.index_in(pc.ascii_lower(cells), pa.array(list(_FLAGS)))
         spelt = pc.if_else(words.is_valid(), pa.array(_FLAGS.values()).take(words), np.nan)
         values, problems = numbers(pc.if_else(words.is_valid(), "0", cells), ".", None)
-        values = np.where(marked(words.is_valid()), floats(spelt), values)
-    else:
-        values, problems = numbers(cells, ".", None)
+        return np.where(marked(words.is_valid()), floats(spelt), values), problems
+    return numbers(cells, ".", None)
+
+
+def _flags(cells: pa.Array) -> tuple[Floats, Problems]:
+    values, problems = _counts(cells)
     other = (values != 0) & (values != 1) & ~np.isnan(values)
     return values, {_NOT_A_FLAG: np.logical_or.reduce([other, *problems.values()])}
 
 
 def _out_of_range(values: Floats, column: Column) -> Problems:
     low, high = (0, 1) if column.kind == "rate" else (column.low, column.high)
-    least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
+    least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if low <= least and most <= high and np.isfinite([least, most]).all():
         return {}
     remedy = "Correct these values."
@@ -167,6 +182,7 @@ def _out_of_range(values: Floats, column: Column) -> Problems:
         )
     return {
         Fault("is infinite", remedy): np.isinf(values),
-        Fault(f"is below {low:g}", remedy): finite & (values < low),
+        Fault("is not above 0" if 0 < low < 1e-300 else f"is below {low:g}", remedy): finite
+        & (values < low),
         too_high: finite & (values > high),
     }

@@ -18,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from darwo.errors import InputError, StoreError
-from darwo.tables.sources import Location, Source, shown
+from darwo.tables.sources import Location, PathOrUrl, shown
 
 Writer = Callable[[IO[bytes], pa.Schema, Iterable[pa.Table]], None]
 
@@ -27,7 +27,7 @@ _FORMULA, _NEGATIVE = r"^(\s*[=+\-@]|[\t\r])", r"^-\d+$"
 
 
 @contextmanager
-def replacing(target: Source) -> Iterator[IO[bytes]]:
+def replacing(target: PathOrUrl) -> Iterator[IO[bytes]]:
     """A binary file that takes the target's place once the block has ended well."""
     location = Location.of(target).resolved
     fs, path = location.fs, location.path
@@ -53,7 +53,7 @@ def replacing(target: Source) -> Iterator[IO[bytes]]:
             fs.rm_file(draft)
 
 
-def write_table(target: Source, tables: pa.Table | Iterable[pa.Table]) -> None:
+def write_table(target: PathOrUrl, tables: pa.Table | Iterable[pa.Table]) -> None:
     """Write one table, or several with the same columns, in the format of the target's suffix."""
     write, compressed = writer_for(target)
     parts = iter([tables] if isinstance(tables, pa.Table) else tables)
@@ -65,7 +65,7 @@ def write_table(target: Source, tables: pa.Table | Iterable[pa.Table]) -> None:
         write(file, first.schema, chain([first], parts))
 
 
-def writer_for(target: Source) -> tuple[Writer, bool]:
+def writer_for(target: PathOrUrl) -> tuple[Writer, bool]:
     """The writer that a suffix asks for, and whether with gzip."""
     name = shown(target).lower()
     suffix, compressed = PurePosixPath(name.removesuffix(".gz")).suffix, name.endswith(".gz")
