@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,20 @@ PATIENT_SECONDS = 10.0
 """How long to wait for Redis when no request is waiting."""
 
 _READ_FILES = ("file", "dask", "duckdb")
+_EXTRAS = {
+    "bigtable": "gcp",
+    "datastore": "gcp",
+    "dynamodb": "aws",
+    "snowflake.online": "snowflake",
+}
+"""Feast's extra for each online store whose own name it does not have."""
 
 
-def view_names(settings: Settings) -> tuple[str, str, str]:
+def view_names(settings: Settings, history_set: str = "") -> tuple[str, str, str]:
     """Of the seed history, the category history and the on-demand view."""
     prefix = re.sub("[^A-Za-z0-9]+", "_", settings.model_name).strip("_") or "darwo"
-    return f"{prefix}_seed_history", f"{prefix}_category_history", f"{prefix}_recall_set"
+    suffix = "history" if history_set in ("", "1") else f"history_{history_set}"
+    return f"{prefix}_seed_{suffix}", f"{prefix}_category_{suffix}", f"{prefix}_recall_set"
 
 
 def config_file(project: Project) -> Path:
@@ -93,6 +102,15 @@ def repo_config(project: Project, timeout: float, **replaced: Any) -> "RepoConfi
             raise InputError(f"{config_file(project)}: {'; '.join(faults)}. Correct it.") from None
     built.repo_path = project.root
     return built
+
+
+def store_requirements(project: Project) -> list[str]:
+    """What must be installed, beyond darwo's own requirements, to use the online store."""
+    kind = read_config(project, expand=False)["online_store"]["type"]
+    extra = _EXTRAS.get(kind, kind)
+    offered = metadata.metadata("feast").get_all("Provides-Extra", [])
+    needed = extra in offered and kind != "redis"
+    return [f"feast[{extra}]=={metadata.version('feast')}"] if needed else []
 
 
 def registry_file(project: Project) -> Path | None:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -25,10 +26,10 @@ _SECRET_NAME = re.compile("password|passwd|secret|token|credential|api_?key|acce
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
 
 
-def export(project: Project, folder: Path) -> list[str]:
+def export(project: Project, folder: Path, history_sets: Iterable[str] = ("",)) -> list[str]:
     """Make the folder a Feast repository with darwo's definitions, and no password.
 
-    A SQLite store is copied. Returns the environment variables that any other store needs.
+    These sets are copied from a SQLite store. Returns the variables that any other store needs.
     """
     embedded = yaml.safe_load(EMBEDDED.read_text("utf-8"))
     config = read_config(project, expand=False)
@@ -37,7 +38,11 @@ def export(project: Project, folder: Path) -> list[str]:
         file = sqlite_file(project)
         if file and file.exists():
             feast_project = read_config(project)["project"]
-            tables = [f"{feast_project}_{view}" for view in view_names(project.settings)]
+            tables = [
+                f"{feast_project}_{view}"
+                for name in history_sets
+                for view in view_names(project.settings, name)
+            ]
             with guarded(project):
                 _copy_tables(file, folder / embedded["online_store"]["path"], tables)
 

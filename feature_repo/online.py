@@ -4,7 +4,7 @@ import logging
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -48,24 +48,24 @@ class Online:
         self._settings = project.settings.features
         self._config = repo_config(project, timeout)
         self._file = sqlite_file(project)
-        self._views = views.define(project.settings, project.state).stored
+        self._views = cache(lambda name: views.define(project.settings, project.state, name).stored)
         self._reusable = True
 
     def read(
-        self, seeds: Sequence[str], categories: Sequence[tuple[str, str]]
+        self, seeds: Sequence[str], categories: Sequence[tuple[str, str]], history_set: str = ""
     ) -> tuple[list[Floats | None], list[Floats | None]]:
         """The history of each seed item, and of each (marketplace, category), or None."""
-        seed_view, category_view = self._views
+        seed_view, category_view = self._views(history_set)
         with self._guarded():
             return (
                 list(map(history_of, self._live_rows(seed_view, [(seed,) for seed in seeds]))),
                 list(map(history_of, self._live_rows(category_view, categories))),
             )
 
-    def push(self, observed: Observed) -> None:
+    def push(self, observed: Observed, history_set: str = "") -> None:
         """Fold fresh impressions in. One that comes late adds its share, and replaces nothing."""
         with self._guarded():
-            for view, keys in zip(self._views, keys_of(observed), strict=True):
+            for view, keys in zip(self._views(history_set), keys_of(observed), strict=True):
                 for first in range(0, keys.size, _BATCH):
                     chosen = np.arange(first, min(first + _BATCH, keys.size))
                     rows = np.flatnonzero((keys.of >= first) & (keys.of <= chosen[-1]))
@@ -75,7 +75,7 @@ class Online:
     def materialize(self, final: Sequence[tuple[Keys, Histories]], shift: int) -> None:
         """Write a log's last snapshots, except over live histories of later impressions."""
         with self._guarded():
-            for view, (keys, histories) in zip(self._views, final, strict=True):
+            for view, (keys, histories) in zip(self._views(""), final, strict=True):
                 live = np.flatnonzero(histories.latest + shift >= self._expiry())
                 live = in_key_order(keys, self._busiest(view, histories, live))
                 for first in range(0, len(live), _BATCH):
@@ -151,7 +151,7 @@ class Online:
                 yield
         elif self._config.online_store.type == "redis":
             client = self._store._get_client(self._config.online_store)
-            name = f"darwo:lock:{self._config.project}:{self._views[0].name}"
+            name = f"darwo:lock:{self._config.project}:{self._views('')[0].name}"
             with client.lock(name, _LOCK_SECONDS / 2, sleep=0.002, blocking_timeout=_LOCK_SECONDS):
                 yield
         else:

@@ -52,9 +52,9 @@ def entities(join_keys: tuple[str, ...] = SEED_KEYS + CATEGORY_KEYS) -> list[Ent
     return [Entity(name=key, value_type=ValueType.STRING, tags=_TAGS) for key in join_keys]
 
 
-def define(settings: Settings, folder: Path) -> Views:
+def define(settings: Settings, folder: Path, history_set: str = "") -> Views:
     """The views, with their Parquet files in this absolute folder."""
-    seed, category, recall_set = view_names(settings)
+    seed, category, recall_set = view_names(settings, history_set)
     ttl = timedelta(days=settings.features.ttl_days)
     return Views(
         _history(seed, SEED_KEYS, ttl, folder),

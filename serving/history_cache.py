@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from queue import SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,10 +21,15 @@ if TYPE_CHECKING:
 MAX_CACHED = 50_000
 MAX_BATCH = 64
 REST_SECONDS = 0.5
-"""How long a store that has failed is left alone."""
+"""How long a set that has failed is left alone."""
 
-Key = str | tuple[str, str]
-"""A seed item, or a marketplace and a category."""
+
+class Key(NamedTuple):
+    history_set: str
+    name: str | tuple[str, str]
+    """A seed item, or a marketplace and a category."""
+
+
 Found = dict[Key, Floats | None]
 Pair = tuple[Floats | None, Floats | None]
 """The seed item's history, or else the category's."""
@@ -45,23 +51,23 @@ class HistoryCache:
         self._cache: dict[Key, tuple[float, Floats | None]] = {}
         self._jobs: SimpleQueue[Job] = SimpleQueue()
         self._stuck_from = math.inf
-        self._resting_until = 0.0
+        self._resting_until: dict[str, float] = {}
         self._trouble = Trouble("/weight is degraded")
         threading.Thread(target=self._read_forever, name="online store", daemon=True).start()
 
-    def warm_up(self, patience: float) -> None:
+    def warm_up(self, patience: float, history_set: str = "") -> None:
         """Open the store, so that no request has to."""
         done = threading.Event()
-        self._jobs.put(Job(("", ""), done.is_set, lambda found: done.set()))
+        self._jobs.put(Job(Key(history_set, ("", "")), done.is_set, lambda found: done.set()))
         done.wait(patience)
 
-    async def get(self, seed: str, group: tuple[str, str]) -> Pair | None:
+    async def get(self, seed: str, group: tuple[str, str], history_set: str = "") -> Pair | None:
         """None if the store was needed, and did not answer in time."""
         deadline = monotonic() + self._timeout
         try:
-            if seed and (of_seed := await self._get(seed, deadline)) is not None:
+            if seed and (of_seed := await self._get(Key(history_set, seed), deadline)) is not None:
                 return of_seed, None
-            return None, await self._get(group, deadline)
+            return None, await self._get(Key(history_set, group), deadline)
         except KeyError:
             return None
 
@@ -70,7 +76,7 @@ class HistoryCache:
         now = monotonic()
         if (cached := self._cache.get(key)) and now < cached[0]:
             return cached[1]
-        answering = self._resting_until <= now <= self._stuck_from
+        answering = now <= self._stuck_from and not self._is_resting(key)
         history = (await self._ask(key, deadline - now) if answering else {})[key]
         if len(self._cache) >= MAX_CACHED:
             self._cache.clear()
@@ -99,26 +105,38 @@ class HistoryCache:
             jobs = [self._jobs.get()]
             while len(jobs) < MAX_BATCH and not self._jobs.empty():
                 jobs.append(self._jobs.get())
-            keys = {job.key for job in jobs if not job.abandoned()}
-            found = self._read(keys) if keys and monotonic() >= self._resting_until else {}
+            keys = {job.key for job in jobs if not (job.abandoned() or self._is_resting(job.key))}
+            found = self._read(keys) if keys else {}
             for job in jobs:
                 with suppress(RuntimeError):  # The loop has closed.
                     job.deliver(found)
 
     def _read(self, keys: set[Key]) -> Found:
-        seeds = [key for key in keys if isinstance(key, str)]
-        groups = [key for key in keys if isinstance(key, tuple)]
+        """Each set is read, and rests, by itself: one that is missing degrades no other."""
+        found: Found = {}
+        failure = None
         self._stuck_from = monotonic() + self._timeout
-        try:
-            of_seeds, of_groups = self._online.read(seeds, groups)
-        except Exception as error:
-            self._trouble.report(error)
-            self._resting_until = monotonic() + REST_SECONDS
-            return {}
-        finally:
-            self._stuck_from = math.inf
-        self._trouble.clear()
-        return dict(zip([*seeds, *groups], [*of_seeds, *of_groups], strict=True))
+        for history_set in {key.history_set for key in keys}:
+            names = [key.name for key in keys if key.history_set == history_set]
+            seeds = [name for name in names if isinstance(name, str)]
+            groups = [name for name in names if isinstance(name, tuple)]
+            try:
+                of_seeds, of_groups = self._online.read(seeds, groups, history_set)
+            except Exception as error:
+                failure = error
+                self._resting_until[history_set] = monotonic() + REST_SECONDS
+            else:
+                asked = (Key(history_set, name) for name in chain(seeds, groups))
+                found.update(zip(asked, of_seeds + of_groups, strict=True))
+        self._stuck_from = math.inf
+        if failure:
+            self._trouble.report(failure)
+        else:
+            self._trouble.clear()
+        return found
+
+    def _is_resting(self, key: Key) -> bool:
+        return monotonic() < self._resting_until.get(key.history_set, 0.0)
 
     @cached_property
     def _online(self) -> "Online":

@@ -3,14 +3,18 @@
 import logging
 import os
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-_DEFAULTS = {
+_DISCREET = {
     "BENTOML_DO_NOT_TRACK": "true",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+_FOR_COMMANDS = {
     # MLflow logs the failures that it then raises, with a traceback and the server's address.
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",
     # Left alone, MLflow spends four minutes on a dead server and sixteen on a frozen one.
@@ -27,13 +31,43 @@ _SECRETS = (
 
 
 def prepare() -> None:
-    """No usage data, no log noise and no long waits, unless the environment asks otherwise."""
-    for name, value in _DEFAULTS.items():
+    """Set up a process that darwo owns: a command's or a worker's, never an importing program's.
+
+    No usage data, no log noise and no long waits, unless the environment asks otherwise.
+    """
+    for name, value in (_DISCREET | _FOR_COMMANDS).items():
         os.environ.setdefault(name, value)
     # With no handler at all, Python would print their warnings on standard error.
     for name in ("feast", "urllib3"):
         if not logging.getLogger(name).handlers:
             logging.getLogger(name).addHandler(logging.NullHandler())
+
+
+class _Discretion:
+    """The frameworks have no switch for usage data but the environment, which threads share."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._added: list[str] = []
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._inside:
+                self._added = [name for name in _DISCREET if name not in os.environ]
+                os.environ.update({name: _DISCREET[name] for name in self._added})
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._inside -= 1
+                for name in () if self._inside else self._added:
+                    os.environ.pop(name, None)
+
+
+discreetly = _Discretion()
+"""Inside `with discreetly():` no framework sends usage data. It leaves the process as it was."""
 
 
 def redacted(text: str, mask: Callable[[str], str] = lambda secret: "***") -> str:

@@ -5,6 +5,7 @@ from threading import Barrier
 
 import mlflow
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from darwo.errors import InputError, StoreError
@@ -57,13 +58,24 @@ def test_the_embedded_database_reads_as_mlflow_reads_it(project, tmp_path, monke
 
 
 def test_the_holdout_comes_back_as_an_even_sample_outside_the_model(project, monkeypatch, tmp_path):
-    whole = simulated()
+    plain = simulated()
+    whole = replace(
+        plain,
+        sample_weight=np.arange(len(plain)) + 1.0,
+        model_version=pa.array(["", "3"] * (len(plain) // 2)),
+        position=np.where(plain.ptr > 0.02, 1.0, np.nan),
+    )
     monkeypatch.setattr(holdout, "MAX_CANDIDATES", int(whole.offsets[-1] * 0.4))
     registry = Registry(project)
-    kept = registry.holdout(register(project))
-    expected = replace(whole.take(np.arange(0, len(whole), 3)), timestamp=None, purchased=None)
-    for field in fields(kept)[:-1]:
-        np.testing.assert_array_equal(getattr(kept, field.name), getattr(expected, field.name))
+    kept = registry.holdout(register(project, holdout=whole))
+    expected = whole.take(np.arange(0, len(whole), 3))
+    for name in (field.name for field in fields(kept)[:-1]):
+        if name.endswith("_id"):
+            real = set(getattr(whole, name).to_pylist()) - {""}
+            assert real.isdisjoint(getattr(kept, name).to_pylist())
+        else:
+            np.testing.assert_array_equal(getattr(kept, name), getattr(expected, name))
+    np.testing.assert_array_equal(kept.item_order(), expected.item_order())
 
     (tmp_path / "model").mkdir()
     registry.download("1", tmp_path / "model")

@@ -77,8 +77,8 @@ def test_a_model_stored_in_format_1_gives_the_answers_that_it_gave_then():
 
 
 def test_a_newer_format_is_refused():
-    newer = msgspec.json.encode({"format_version": 2, "anything": []})
-    with pytest.raises(BrokenModelError, match=r"format 2.*Upgrade darwo"):
+    newer = msgspec.json.encode({"format_version": 3, "anything": []})
+    with pytest.raises(BrokenModelError, match=r"format 3.*Upgrade darwo"):
         decode_model(newer)
 
 

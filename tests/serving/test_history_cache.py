@@ -15,9 +15,9 @@ def reads(monkeypatch):
     """The seed items that the store was asked for."""
     asked, read = [], Online.read
 
-    def recorded(self, seeds, categories):
+    def recorded(self, seeds, *others):
         asked.extend(seeds)
-        return read(self, seeds, categories)
+        return read(self, seeds, *others)
 
     monkeypatch.setattr(Online, "read", recorded)
     return asked

@@ -1,6 +1,6 @@
 """A training's histories in Feast: retrieved point in time for the fit, then published."""
 
-from darwo import frameworks, progress
+from darwo import progress
 from darwo.project import Project
 from darwo.training.dataset import Dataset
 from darwo.training.problem import Problem
@@ -9,7 +9,6 @@ from darwo.training.weight_only.fit import WeightOnlyFit, fit_weight_only
 
 def fit_and_publish(project: Project, dataset: Dataset, problem: Problem) -> WeightOnlyFit:
     """Fit /weight on point-in-time features, and materialise them for it."""
-    frameworks.prepare()
     from darwo.feature_repo.publish import publish
     from darwo.feature_repo.snapshots import snapshots_of
 

@@ -1,7 +1,7 @@
 """The registered model: its versions, and the aliases that say which one serves."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 CHAMPION = "champion"
 CHALLENGER = "challenger"
+
+TRAINED_TAG = "darwo.trained"
+"""On a steered version: the trained one that it descends from, whose holdout it shares."""
+HISTORY_SET_TAG = "darwo.history_set"
+HOLD_TAG = "darwo.hold."
 
 _EARLIER_TAG = "darwo.earlier_champions"
 _EVALUATION_TAG = "darwo.evaluation"
@@ -81,7 +86,12 @@ class Registry:
         """A bounded sample of the impressions that judged the version, unfiltered."""
         from darwo.registry.holdout import FILE_NAME, read_holdout
 
-        if not (run_id := self._version(version).run_id):
+        found = self._version(version)
+        if (trained := found.tags.get(TRAINED_TAG, version)) != version:
+            if not (ancestor := self._find(trained)):
+                raise BrokenModelError(f"Version {trained}, which has them, was deleted.")
+            found = ancestor
+        if not (run_id := found.run_id):
             raise BrokenModelError(f"Version {version} has no run, so no held-out impressions.")
         with TemporaryDirectory() as folder, self.tracking.guarded():
             artifacts = Run(self.tracking, run_id).artifacts()
@@ -111,19 +121,20 @@ class Registry:
         self,
         model: Model,
         run: Run,
-        holdout: "Impressions",
+        holdout: "Impressions | None",
         evaluation: msgspec.Struct,
         passed_gate: bool | None = None,
         tags: Mapping[str, str] | None = None,
         alias: str | None = CHALLENGER,
     ) -> str:
-        """A new version, which takes the alias only once it is whole."""
+        """A new version, which joins its run's name, and takes the alias once it is whole."""
         from darwo.registry.holdout import FILE_NAME, write_holdout
 
         client = self.tracking.client
         tags = {
             **(tags or {}),
             "policy": model.policy,
+            HISTORY_SET_TAG: model.weight_only.history_set,
             _EVALUATION_TAG: msgspec.json.encode(evaluation).decode(),
             _GATE_TAG: json.dumps(passed_gate),
         }
@@ -131,13 +142,16 @@ class Registry:
             files = Path(scratch)
             self._claim_name()
             stored.write_model(files / "model", model, self.tracking.project.settings)
-            write_holdout(files / FILE_NAME, holdout)
+            if holdout is not None:
+                write_holdout(files / FILE_NAME, holdout)
             artifacts = run.artifacts()
             artifacts.log_artifacts(scratch)
-            source = f"{client.get_run(run.id).info.artifact_uri}/model"
+            info = client.get_run(run.id).info
+            source = f"{info.artifact_uri}/model"
             version = str(client.create_model_version(self.name, source, run.id, tags).version)
             (files / stored.VERSION_FILE).write_text(version, "utf-8")
             artifacts.log_artifact(str(files / stored.VERSION_FILE), f"model/{stored.DATA}")
+            client.update_run(run.id, name=f"{info.run_name} v{version}")
         if alias:
             self.set_alias(alias, version)
         return version
@@ -149,6 +163,10 @@ class Registry:
 
     def set_tag(self, key: str, value: str) -> None:
         self._set(self.tracking.client.set_registered_model_tag, key, value)
+
+    def hold(self, reason: str, versions: Iterable[str]) -> None:
+        """Keep these versions' histories as an alias would, until the next call for this reason."""
+        self.set_tag(HOLD_TAG + reason, json.dumps(list(versions)))
 
     def version_tags(self, version: str) -> Mapping[str, str]:
         return self._version(version).tags

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from darwo.errors import StoreError
+from darwo.ranking.columns import IMPRESSION_ID, LABELS, REQUEST_COLUMNS
 from darwo.ranking.model import Model
 from darwo.settings.schema import Settings
 
@@ -19,27 +20,14 @@ if TYPE_CHECKING:
 
     from darwo.ranking.decider import Decider
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Each format adds fields with defaults, so all decode into the same Model."""
 DATA = "data/darwo"
 MODEL_FILE = "model.json"
 READING_FILE = "reading.json"
 """The settings with which `predict` reads a frame: the training project's."""
 VERSION_FILE = "version.txt"
 """Filled in after registration, since the registry chooses the number."""
-
-_REQUIRED = {
-    "impression_id": "string",
-    "item_id": "string",
-    "price": "double",
-    "ptr": "double",
-    "ad_rate": "double",
-}
-_OPTIONAL = {
-    "marketplace": "string",
-    "category": "string",
-    "fee_rate": "double",
-    "quality": "double",
-}
 
 
 class BrokenModelError(StoreError):
@@ -103,8 +91,12 @@ def _signature(settings: Settings) -> "ModelSignature":
     from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
     inputs = [
-        ColSpec(kind, settings.columns.get(name, name), required=name in _REQUIRED)
-        for name, kind in (_REQUIRED | _OPTIONAL).items()
+        ColSpec(
+            "string" if column.kind == "text" else "double",
+            settings.columns.get(column.name, column.name),
+            required=column.required,
+        )
+        for column in (IMPRESSION_ID, *REQUEST_COLUMNS, *LABELS)
     ]
     outputs = [
         ColSpec("string", "impression_id"),

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from darwo import frameworks
 from darwo.errors import DarwoError, StoreError
-from darwo.frameworks import cause_of, redacted
+from darwo.frameworks import cause_of, discreetly, redacted
 from darwo.project import Project
 from darwo.registry.embedded import Embedded
 
@@ -31,7 +30,6 @@ class Tracking:
     """Making one costs nothing. The first use of `client` creates the embedded database."""
 
     def __init__(self, project: Project) -> None:
-        frameworks.prepare()
         self.project = project
         self._embedded = Embedded(project.state)
         environment = {} if project.settings.embedded else os.environ
@@ -67,9 +65,9 @@ class Tracking:
     @cached_property
     def client(self) -> "MlflowClient":
         """Make its calls inside `guarded()`."""
-        from mlflow import MlflowClient
-
         with self.guarded():
+            from mlflow import MlflowClient
+
             for uri in {self.uri, self.registry_uri}:
                 if uri == self._embedded.uri:
                     self._embedded.open()
@@ -81,7 +79,8 @@ class Tracking:
     def guarded(self) -> Iterator[None]:
         """Turns a failure of MLflow or of its many drivers into a StoreError with no password."""
         try:
-            yield
+            with discreetly():
+                yield
         except DarwoError:
             raise
         except Exception as error:
