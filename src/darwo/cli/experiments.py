@@ -49,6 +49,15 @@ CumulativeOption = Annotated[
     bool | None,
     typer.Option("--cumulative/--daily", help="Whether each day's row includes earlier days."),
 ]
+AllowanceOption = Annotated[
+    float | None,
+    typer.Option(
+        "--allowance",
+        min=1,
+        metavar="X",
+        help="Widen intervals X times where rows cannot show how users differ. Default: 3.",
+    ),
+]
 
 
 def read_results(
@@ -58,16 +67,9 @@ def read_results(
     experiment: str | None,
     study: "Study | None" = None,
 ) -> "Export":
-    from darwo import progress
-    from darwo.experiments.decisions import is_outcomes, with_decisions
-    from darwo.experiments.export import read_export
+    from darwo.experiments import reading
 
-    export = read_export(source, project.settings, study.plan.bounds if study else ())
-    if decisions is None and not is_outcomes(export):
-        return export
-    with progress.step("Joining the decision log"):
-        prefix = f"{study.name}/" if study else ""
-        return with_decisions(export, project, decisions, experiment, prefix)
+    return reading.read_results(source, project, decisions, experiment, study)
 
 
 def named(option: str, values: Iterable[str] | None, default: str | None = None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from darwo.errors import InputError
 from darwo.experiments.columns import result_columns
 from darwo.settings.schema import Settings
 from darwo.tables.read import place, read_table
+from darwo.tables.sources import Source
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Export:
             raise InputError(f"{self.place(rows.min())}{others}: {message}")
 
 
-def read_export(source: str, settings: Settings, thresholds: Collection[str] = ()) -> Export:
+def read_export(source: Source, settings: Settings, thresholds: Collection[str] = ()) -> Export:
     table = read_table(source, result_columns(thresholds), settings)
     rows = table.to_pandas()
     for flag, total in (("clicked", "clicks"), ("purchased", "purchases")):

@@ -1,0 +1,18 @@
+"""What the user knows of a test, and its results do not say."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Design:
+    control: str | None = None
+    experiment: str | None = None
+    shares: Mapping[str, float] = field(default_factory=dict)
+    cumulative: bool | None = None
+    allowance: float | None = None
+    """Overrides the setting `experiments.allowance`."""
+    sequential: bool = False
+    """Whether the results are checked daily, and not once."""
+    first_as_control: bool = True
+    """Whether arm 0, 1 or A may stand in where no arm is named as the control."""
