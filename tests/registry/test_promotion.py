@@ -136,7 +136,9 @@ def test_rollbacks_walk_back_past_what_is_deleted_or_broken(project):
 def test_a_crash_between_a_promotions_two_writes_changes_nothing(project, monkeypatch):
     for _ in range(2):
         Registry(project).crown(register(project))
-    with monkeypatch.context() as patch, pytest.raises(AttributeError):  # noqa: PT012
-        patch.delattr(Registry, "_set_champion")
-        promote(project, register(project))
+    register(project)
+    with monkeypatch.context() as patch:
+        patch.delattr(Registry, "set_alias")
+        with pytest.raises(AttributeError):
+            promote(project)
     assert (champion(project), rollback(project).champion) == ("2", "1")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from darwo import progress
-from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
+from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 
 def command(
@@ -24,10 +24,7 @@ def command(
     Example: darwo promote 3
     """
     with progress.step("Checking the version"):
-        from darwo.registry.promotion import promote
+        from darwo.api.promote import promote
 
-        move = promote(open_project(project), version, force)
-    replaced = f", in place of version {move.previous}" * (
-        move.previous not in (None, move.champion)
-    )
-    emit(as_json, vars(move), f"Version {move.champion} is the champion{replaced}.", *move.notes)
+        result = promote(version, force=force, project=project)
+    emit_result(as_json, result)

@@ -1,22 +1,27 @@
 """`darwo rollback`."""
 
+from typing import Annotated
+
+import typer
+
 from darwo import progress
-from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
+from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 
-def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
-    """Restore the previous champion. Run it again to go further back.
+def command(
+    trained: Annotated[
+        bool,
+        typer.Option("--trained", help="Go back to the previous trained model, past all steps."),
+    ] = False,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Undo the last steering step or promotion. Run it again to go further back.
 
-    Example: darwo rollback --project ads
+    Example: darwo rollback --trained
     """
     with progress.step("Checking the previous champion"):
-        from darwo.registry.promotion import rollback
+        from darwo.api.rollback import rollback
 
-        move = rollback(open_project(project))
-    emit(
-        as_json,
-        vars(move),
-        *move.notes,
-        f"Version {move.champion} is the champion again.",
-        f"To undo this: darwo promote {move.previous}",
-    )
+        result = rollback(trained=trained, project=project)
+    emit_result(as_json, result)

@@ -1,0 +1,123 @@
+"""How versions are related. A line is a trained version and the steering steps made from it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from darwo.errors import InputError
+from darwo.ranking.model import Model
+from darwo.registry.lock import locked
+from darwo.registry.models import CHAMPION, Registry
+from darwo.registry.tracking import Run
+
+if TYPE_CHECKING:
+    from darwo.ranking.impressions import Impressions
+
+PARENT_TAG = "darwo.parent"
+TRAINED_TAG = "darwo.trained"
+ROLLED_BACK_TAG = "darwo.rolled_back"
+"""On a step it bars that step, and on a trained version the whole line."""
+PROMOTED_TAG = "darwo.promoted"
+"""Marks a step that was promoted over a version other than its parent."""
+CROWNED_TAG = "darwo.crowned"
+"""When the version was last promoted or restored."""
+
+
+def exists(registry: Registry, version: str) -> bool:
+    """Each version that darwo registers has tags, unless it was deleted."""
+    return bool(_tags(registry, version))
+
+
+def parent_of(registry: Registry, version: str) -> str | None:
+    """The version that a step was steered from. None for a trained version."""
+    return _tags(registry, version).get(PARENT_TAG)
+
+
+def trained_of(registry: Registry, version: str) -> str:
+    """The trained version that a step descends from, or else the version itself."""
+    return _tags(registry, version).get(TRAINED_TAG, version)
+
+
+def line_of(registry: Registry, version: str) -> dict[str, Mapping[str, str]]:
+    """The tags of each version in this one's line, oldest first. Undone steps are included."""
+    trained = trained_of(registry, version)
+    query = f"name = {registry.name!r} and tags.`{TRAINED_TAG}` = '{trained}'"
+    line, token = {trained: _tags(registry, trained)}, None
+    while True:
+        with registry.tracking.guarded():
+            page = registry.tracking.client.search_model_versions(query, page_token=token)
+        line |= {str(step.version): step.tags for step in page}
+        if not (token := page.token):
+            return {one: line[one] for one in sorted(line, key=int)}
+
+
+def crown_step(
+    registry: Registry,
+    parent: str,
+    model: Model,
+    run: Run,
+    evaluation: msgspec.Struct,
+    tags: Mapping[str, str] | None = None,
+    holdout: "Impressions | None" = None,
+) -> str | None:
+    """Register a steered model and make it champion, unless `parent` is no longer the champion.
+
+    Returns the new version, or None. The challenger and the earlier champions stay as they are.
+    """
+    trained = trained_of(registry, parent)
+    passed_gate = registry.summary(parent)["passed_gate"]
+    tags = {**(tags or {}), PARENT_TAG: parent, TRAINED_TAG: trained}
+    with locked(registry):
+        if registry.aliases().get(CHAMPION) != parent:
+            return None
+        version = registry.register(model, run, holdout, evaluation, passed_gate, tags, alias=None)
+        if registry.aliases().get(CHAMPION) != parent:  # A slow upload can outlast the lease.
+            return None
+        registry.set_alias(CHAMPION, version)
+    return version
+
+
+def ways_back(registry: Registry, champion: str, trained: bool) -> Iterator[tuple[str, bool]]:
+    """Versions to restore, the best first, and whether each is among the earlier champions."""
+    line, step = trained_of(registry, champion), champion
+    while not trained and step != line and _tags(registry, step).get(PROMOTED_TAG) != "true":
+        step = parent_of(registry, step) or line  # A deleted step hides its parent.
+        if exists(registry, step) and not is_rolled_back(registry, step):
+            yield step, False
+    for version in registry.earlier_champions():
+        is_left = version == champion or (trained and trained_of(registry, version) == line)
+        if not (is_left or is_rolled_back(registry, version)):
+            yield version, True
+    if champion != line and exists(registry, line):
+        yield line, False
+
+
+def is_rolled_back(registry: Registry, version: str) -> bool:
+    return bool(_barring(registry, version))
+
+
+def mark_rolled_back(registry: Registry, version: str) -> None:
+    if exists(registry, version):
+        registry.set_version_tag(version, ROLLED_BACK_TAG, "true")
+
+
+def bring_back(registry: Registry, version: str) -> None:
+    for barring in _barring(registry, version):
+        # Overwritten, since deleting a version's tag takes a wider permission.
+        registry.set_version_tag(barring, ROLLED_BACK_TAG, "false")
+
+
+def _barring(registry: Registry, version: str) -> list[str]:
+    return [
+        one
+        for one in {version, trained_of(registry, version)}
+        if _tags(registry, one).get(ROLLED_BACK_TAG) == "true"
+    ]
+
+
+def _tags(registry: Registry, version: str) -> Mapping[str, str]:
+    with suppress(InputError):  # It was deleted.
+        return registry.version_tags(version)
+    return {}
