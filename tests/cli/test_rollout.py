@@ -27,7 +27,10 @@ def test_from_a_shadow_to_a_champion_with_a_holdback(project, run, shares):
     assert shares("rollout start --share 10%") == {"challenger": ("1", 0.1), "control": (None, 0.9)}
     assert shares("rollout ramp --share 0.5") == {"challenger": ("1", 0.5), "control": (None, 0.5)}
     assert "That ends the test today/v1." in run("promote").stdout
-    assert shares("rollout holdback --share 0.2") == {"champion": ("1", 0.8), "holdback": (None, 0.2)}
+    assert shares("rollout holdback --share 0.2") == {
+        "champion": ("1", 0.8),
+        "holdback": (None, 0.2),
+    }
 
     register(project)
     tested = {"challenger": ("2", 0.2), "champion": ("1", 0.6), "holdback": (None, 0.2)}

@@ -9,16 +9,19 @@ import darwo
 from darwo.errors import RefusedError
 from darwo.project import Project
 from darwo.registry import lock
-from darwo.registry.lineage import crown_step, is_rolled_back, line_of, parent_of, trained_of
+from darwo.registry.lineage import is_rolled_back, line_of, parent_of, trained_of
 from darwo.registry.models import Registry
 from darwo.registry.promotion import promote, rollback
+from darwo.registry.steps import crown_step
 from tests.projects import plain_model, register
 
 
 def step(project, parent=None, **tags):
     registry = Registry(project)
     with registry.tracking.run("steer") as run:
-        return crown_step(registry, parent or registry.resolve("champion"), plain_model(), run, tags=tags)
+        return crown_step(
+            registry, parent or registry.resolve("champion"), plain_model(), run, tags=tags
+        )
 
 
 @pytest.fixture

@@ -186,7 +186,9 @@ def _status(registry: Registry, done: Iterable[str] = ()) -> RolloutStatus:
 
     def row(one: Allotment, share: float, since: str | None, experiment: str | None) -> ArmShare:
         arm = one.arm or ("all" if one.today else CHAMPION)
-        return ArmShare(arm, None if one.today else one.version, round(share, 12), since, experiment)
+        return ArmShare(
+            arm, None if one.today else one.version, round(share, 12), since, experiment
+        )
 
     free = 1 - (allocation.holdback.share if allocation.holdback else 0)
     arms = [row(one, free * one.share, began, allocation.experiment) for one in allocation.arms]
@@ -195,7 +197,9 @@ def _status(registry: Registry, done: Iterable[str] = ()) -> RolloutStatus:
         since = began if default.today else _crowned(registry, default.version)
         arms.append(row(default, free * left, since, None))
     if (held := allocation.holdback) and plan.holdback:
-        arms.append(row(held, held.share, plan.holdback.since.isoformat(), plan.holdback.experiment))
+        arms.append(
+            row(held, held.share, plan.holdback.since.isoformat(), plan.holdback.experiment)
+        )
     elif plan.holdback:
         notes.append("The holdback begins when a model gets traffic.")
     if allocation.shadow:

@@ -131,5 +131,12 @@ def status(*, project: Folder = None) -> Status:
     running += [f"a holdback of {100 * plan.holdback.share:g}%"] if plan.holdback else []
     tracking = registry.tracking
     return Status(
-        champion, challenger, previous, tracking.shown_uri, registry.name, versions, running, tracking.viewer
+        champion,
+        challenger,
+        previous,
+        tracking.shown_uri,
+        registry.name,
+        versions,
+        running,
+        tracking.viewer,
     )

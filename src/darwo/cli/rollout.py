@@ -31,7 +31,8 @@ ShareOption = Annotated[
 def shadow(
     version: VersionArgument = None,
     control: Annotated[
-        Literal["today", "champion"], typer.Option(help="Who answers: today's ranking, or the champion.")
+        Literal["today", "champion"],
+        typer.Option(help="Who answers: today's ranking, or the champion."),
     ] = "today",
     project: ProjectOption = None,
     as_json: JsonOption = False,
@@ -87,7 +88,9 @@ def stop(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
 
 @group.command()
-def holdback(share: ShareOption, project: ProjectOption = None, as_json: JsonOption = False) -> None:
+def holdback(
+    share: ShareOption, project: ProjectOption = None, as_json: JsonOption = False
+) -> None:
     """Keep some units on today's ranking, to measure the lasting gain. 0 ends it.
 
     Example: darwo rollout holdback --share 0.05

@@ -7,7 +7,7 @@ from darwo.errors import RefusedError
 from darwo.evaluation.gate import gate_failures
 from darwo.evaluation.lifts import Evaluation
 from darwo.ranking.model import Model
-from darwo.registry.lineage import is_rolled_back, trained_of
+from darwo.registry.lineage import is_rolled_back
 from darwo.registry.models import CHALLENGER, Registry
 from darwo.registry.smoke_test import smoke_tested
 from darwo.registry.stored import BrokenModelError
@@ -41,8 +41,8 @@ class Candidate:
 
 
 def failures_at_gate(registry: Registry, version: str, model: Model) -> list[str]:
-    """Under the project's margins as they are now. A step stands on its training's results."""
-    evaluation = registry.evaluation(trained_of(registry, version), Evaluation)
+    """Under the project's margins as they are now."""
+    evaluation = registry.evaluation(version, Evaluation)
     if evaluation is None:
         return ["It has no held-out results. Use a version that `darwo train` judged."]
     return gate_failures(evaluation, model.goal, registry.tracking.project.settings)

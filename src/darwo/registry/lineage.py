@@ -2,21 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
-
-import msgspec
 
 from darwo.errors import InputError
-from darwo.ranking.model import Model
-from darwo.registry.lock import locked
-from darwo.registry.models import CHAMPION, Registry
-from darwo.registry.tracking import Run
-
-if TYPE_CHECKING:
-    from darwo.ranking.impressions import Impressions
+from darwo.registry.models import TRAINED_TAG, Registry
 
 PARENT_TAG = "darwo.parent"
-TRAINED_TAG = "darwo.trained"
 ROLLED_BACK_TAG = "darwo.rolled_back"
 """On a step it bars that step, and on a trained version the whole line."""
 PROMOTED_TAG = "darwo.promoted"
@@ -51,32 +41,6 @@ def line_of(registry: Registry, version: str) -> dict[str, Mapping[str, str]]:
         line |= {str(step.version): step.tags for step in page}
         if not (token := page.token):
             return {one: line[one] for one in sorted(line, key=int)}
-
-
-def crown_step(
-    registry: Registry,
-    parent: str,
-    model: Model,
-    run: Run,
-    evaluation: msgspec.Struct,
-    tags: Mapping[str, str] | None = None,
-    holdout: "Impressions | None" = None,
-) -> str | None:
-    """Register a steered model and make it champion, unless `parent` is no longer the champion.
-
-    Returns the new version, or None. The challenger and the earlier champions stay as they are.
-    """
-    trained = trained_of(registry, parent)
-    passed_gate = registry.summary(parent)["passed_gate"]
-    tags = {**(tags or {}), PARENT_TAG: parent, TRAINED_TAG: trained}
-    with locked(registry):
-        if registry.aliases().get(CHAMPION) != parent:
-            return None
-        version = registry.register(model, run, holdout, evaluation, passed_gate, tags, alias=None)
-        if registry.aliases().get(CHAMPION) != parent:  # A slow upload can outlast the lease.
-            return None
-        registry.set_alias(CHAMPION, version)
-    return version
 
 
 def ways_back(registry: Registry, champion: str, trained: bool) -> Iterator[tuple[str, bool]]:

@@ -9,20 +9,19 @@ from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry.admission import Candidate, failures_at_gate
 from darwo.registry.lineage import (
-    bring_back,
-    PROMOTED_TAG,
     CROWNED_TAG,
-    ways_back,
+    PROMOTED_TAG,
+    bring_back,
     mark_rolled_back,
     parent_of,
     trained_of,
+    ways_back,
 )
 from darwo.registry.lock import locked
 from darwo.registry.models import CHAMPION, Registry
 from darwo.registry.rollout_plan import AnyStage, SplitTest, current_plan, in_words, now, write_plan
 from darwo.registry.smoke_test import smoke_tested
 from darwo.registry.stored import BrokenModelError
-
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,9 @@ def promote(project: Project, version: str | int | None = None, force: bool = Fa
         replaced = registry.aliases().get(CHAMPION)
         if replaced == version:
             return Move(version, version, ["It was the champion already."])
-        if replaced and trained_of(registry, replaced) != (champion and trained_of(registry, champion)):
+        if replaced and trained_of(registry, replaced) != (
+            champion and trained_of(registry, champion)
+        ):
             raise RefusedError(
                 f"Version {replaced} became champion while version {version} was being judged. "
                 "Run `darwo promote` again."
@@ -124,7 +125,7 @@ def _changes_nothing(registry: Registry, candidate: Candidate, champion: str) ->
 
 
 def _check_unnamed(registry: Registry, candidate: Candidate) -> None:
-    """A scheduled `promote` must not bring back a rolled-back model, or cut another's test short."""
+    """A scheduled `promote` must not undo a rollback, or cut another version's test short."""
     candidate.check_not_rolled_back(registry, "darwo promote")
     stage, version = current_plan(registry).stage, candidate.version
     if isinstance(stage, SplitTest) and stage.version != version and not candidate.is_named:
@@ -150,12 +151,15 @@ def _judge(
 ) -> tuple[list[str], list[str]]:
     """What speaks against the version, and what else is worth knowing."""
     failures = failures_at_gate(registry, version, model)
-    trained = trained_of(registry, version)
-    if champion is None or failures or trained == trained_of(registry, champion):
+    if (
+        champion is None
+        or failures
+        or trained_of(registry, version) == trained_of(registry, champion)
+    ):
         return failures, []
 
     try:
-        holdout = registry.holdout(trained)
+        holdout = registry.holdout(version)
     except BrokenModelError as error:
         return [f"It cannot be compared with the champion. {error}"], []
     try:

@@ -123,7 +123,9 @@ def read_plan(registry: Registry, champion: str | None) -> RolloutPlan:
         raise InputError(f"The rollout of {registry.name!r} is from a newer darwo. Upgrade darwo.")
     stage = plan.stage
     line = champion and trained_of(registry, champion)
-    return plan.without_stage() if isinstance(stage, VersionStage) and stage.champion != line else plan
+    return (
+        plan.without_stage() if isinstance(stage, VersionStage) and stage.champion != line else plan
+    )
 
 
 def current_plan(registry: Registry) -> RolloutPlan:
@@ -132,6 +134,7 @@ def current_plan(registry: Registry) -> RolloutPlan:
 
 def write_plan(registry: Registry, plan: RolloutPlan) -> None:
     """Call while `locked`."""
+    registry.hold("rollout", [plan.stage.version] if isinstance(plan.stage, VersionStage) else [])
     registry.set_tag(TAG, msgspec.json.encode(plan).decode())
 
 

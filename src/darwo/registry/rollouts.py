@@ -57,7 +57,11 @@ def start_test(
 
     def change(plan: RolloutPlan, champion: str | None) -> RolloutPlan:
         test = plan.stage
-        if isinstance(test, SplitTest) and test.version == version and control in (None, test.control):
+        if (
+            isinstance(test, SplitTest)
+            and test.version == version
+            and control in (None, test.control)
+        ):
             return replace(plan, stage=_ramped(test, share))
         _check_free(plan)
         is_champion = trained_of(registry, version) == champion
@@ -105,7 +109,9 @@ def start_by_setting(registry: Registry, test: SplitTest) -> None:
 def ramp(registry: Registry, share: float) -> None:
     def change(plan: RolloutPlan, champion: str | None) -> RolloutPlan:
         if not isinstance(plan.stage, SplitTest | StudyStage):
-            raise InputError(f"No test is running. Begin one: darwo rollout start --share {share:g}")
+            raise InputError(
+                f"No test is running. Begin one: darwo rollout start --share {share:g}"
+            )
         return replace(plan, stage=_ramped(plan.stage, share))
 
     _apply(registry, change)
