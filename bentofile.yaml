@@ -1,5 +1,6 @@
 # `darwo build` gathers the files below for the champion, and builds the bento from this file.
-service: darwo.serving.service:Darwo
+# Plain `bentoml build` has none of them, and fails with that advice.
+service: darwo.serving.packaged:Darwo
 name: darwo
 description: Picks each impression's ad revenue weight, and the ads to show.
 include:

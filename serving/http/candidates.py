@@ -3,20 +3,22 @@
 import struct
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import astuple
 
 from darwo.errors import InputError, TooLargeError
+from darwo.ranking.columns import REQUEST_COLUMNS
 from darwo.ranking.model import MAX_CANDIDATES, Floats
-from darwo.serving.http.request import Columns, Row
+from darwo.serving.http.request import Columns
 
 _FLOAT64 = np.dtype(np.float64)
 
 
 class Candidates(NamedTuple):
-    """Of equal length, with distinct ids. NaN marks a fee rate or quality that was not given."""
+    """`REQUEST_COLUMNS`, typed: of equal length, with distinct ids. NaN marks a null."""
 
     item_id: Sequence[str]
     price: Floats
@@ -26,56 +28,51 @@ class Candidates(NamedTuple):
     quality: Floats | None
 
 
-class _Digits(Sequence[str]):
+class Digits(Sequence[str]):
     """Integer ids as text. Spelling out only those that are shown halves a decision's cost."""
 
     def __init__(self, numbers: Sequence[int]) -> None:
-        self._numbers = numbers
+        self.numbers = numbers
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.numbers)
 
     def __getitem__(self, row: Any) -> str:
-        return str(self._numbers[row])
+        return str(self.numbers[row])
 
     def __iter__(self) -> Iterator[str]:
-        return map(str, self._numbers)
+        return map(str, self.numbers)
 
     def index(self, value: str, start: int = 0, stop: int = MAX_CANDIDATES) -> int:
-        return self._numbers.index(int(value), start, stop)
+        return self.numbers.index(int(value), start, stop)
 
 
-def from_request(sent: Columns | list[Row]) -> Candidates:
+def from_request(sent: Any) -> Candidates:
+    """From a request's `Columns`, or its list of `Row`."""
     if isinstance(sent, Columns):
-        return from_columns(*msgspec.structs.astuple(sent))
-    return from_columns(
-        [row.item_id for row in sent],
-        [row.price for row in sent],
-        [row.ptr for row in sent],
-        [row.ad_rate for row in sent],
-        [row.fee_rate for row in sent],
-        [row.quality for row in sent],
-    )
+        return _from_columns(*astuple(sent))
+    if not sent:
+        return _from_columns(*[()] * len(REQUEST_COLUMNS))
+    return _from_columns(*zip(*map(astuple, sent), strict=True))
 
 
 def from_mapping(sent: Mapping[str, Any]) -> Candidates:
-    return from_columns(*map(sent.get, Candidates._fields))
+    """Each column is a list, or anything with `tolist`, such as an array or a Series."""
+    return _from_columns(*map(sent.get, Candidates._fields))
 
 
-def from_columns(
-    item_id: Any, price: Any, ptr: Any, ad_rate: Any, fee_rate: Any, quality: Any
-) -> Candidates:
-    """Each is a list, or anything with `tolist`, such as an array or a Series."""
+def _from_columns(item_id: Any, *columns: Any) -> Candidates:
     ids = _ids(_listed("item_id", item_id))
-    size = len(ids)
-    return Candidates(
-        ids,
-        _numbers("price", price, size),
-        _numbers("ptr", ptr, size),
-        _numbers("ad_rate", ad_rate, size),
-        None if fee_rate is None else _optional_numbers("fee_rate", fee_rate, size),
-        None if quality is None else _optional_numbers("quality", quality, size),
-    )
+    layout = _doubles(len(ids))
+    converted: list[Any] = [ids]
+    for (name, convert), column in zip(_CONVERTERS, columns, strict=True):
+        converted.append(convert(name, column, layout))
+    return Candidates._make(converted)
+
+
+@lru_cache(1024)
+def _doubles(size: int) -> struct.Struct:
+    return struct.Struct(f"{size}d")
 
 
 def _listed(name: str, column: Any) -> Sequence[Any]:
@@ -96,7 +93,7 @@ def _ids(values: Sequence[Any]) -> Sequence[str]:
         "".join(values)  # The quickest check that all are text.
     except TypeError:
         if set(map(type, values)) == {int} and len(set(values)) == len(values):
-            return _Digits(values)
+            return Digits(values)
         values = list(map(_digits, values))
     distinct = set(values)
     if len(distinct) < len(values):
@@ -113,29 +110,39 @@ def _digits(value: Any) -> str:
     return str(value)
 
 
-def _numbers(name: str, column: Any, size: int) -> Floats:
-    if type(column) is np.ndarray and column.dtype is _FLOAT64 and column.shape == (size,):
-        return np.ascontiguousarray(column)
-    values = _listed(name, column)
-    if len(values) != size:
-        raise InputError(f"candidates.{name} has {len(values)} values for {size} item ids.")
+def _numbers(name: str, column: Any, layout: struct.Struct) -> Floats:
+    size = layout.size // _FLOAT64.itemsize
+    if type(column) is not tuple:
+        if type(column) is np.ndarray and column.dtype is _FLOAT64 and column.shape == (size,):
+            return np.ascontiguousarray(column)
+        column = _listed(name, column)
+    if len(column) != size:
+        raise InputError(f"candidates.{name} has {len(column)} values for {size} item ids.")
     try:
         # Several times faster than np.array, which would also take "1.5" and None for numbers.
-        return np.frombuffer(struct.pack(f"{size}d", *values))
+        return np.frombuffer(layout.pack(*column))
     except struct.error:
         raise InputError(f"candidates.{name} must hold only numbers.") from None
 
 
-def _optional_numbers(name: str, column: Any, size: int) -> Floats | None:
+def _optional_numbers(name: str, column: Any, layout: struct.Struct) -> Floats | None:
     """A null is a value that was not given. NaN is a fault, as in any other column."""
+    if column is None:
+        return None
     try:
-        numbers, nulls = _numbers(name, column, size), 0
+        numbers, nulls = _numbers(name, column, layout), 0
     except InputError:
         values = _listed(name, column)
         nulls = values.count(None)
-        if nulls == size == len(values):
+        if nulls == len(values) == layout.size // _FLOAT64.itemsize:
             return None
-        numbers = _numbers(name, [np.nan if value is None else value for value in values], size)
-    if np.count_nonzero(np.isfinite(numbers)) < size - nulls:
+        numbers = _numbers(name, [np.nan if value is None else value for value in values], layout)
+    if np.count_nonzero(np.isfinite(numbers)) < len(numbers) - nulls:
         raise InputError(f"candidates.{name} has NaN or infinity. Send null for an unknown value.")
     return numbers
+
+
+_CONVERTERS = [
+    (column.name, _numbers if column.required else _optional_numbers)
+    for column in REQUEST_COLUMNS[1:]
+]

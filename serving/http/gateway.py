@@ -7,7 +7,7 @@ with the pages, the schemas and the health checks.
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from hmac import compare_digest
 from time import perf_counter
 from typing import Any
@@ -16,13 +16,16 @@ import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from darwo.errors import InputError, TooLargeError
-from darwo.serving.http import request_metrics
+from darwo.serving.http import pickled, request_metrics
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
 BODY_SECONDS = 10
+AT_ONCE_PATH = "/rerank"
+AT_ONCE_BYTES = 2**16
+JSON = b"application/json"
 
-Answer = Callable[[bytes], Awaitable[object]]
+Answer = Callable[[bytes], Coroutine[Any, Any, object]]
 Headers = Sequence[tuple[bytes, bytes]]
 
 _EXTRA_HEADERS: dict[int, Headers] = {
@@ -30,12 +33,11 @@ _EXTRA_HEADERS: dict[int, Headers] = {
     405: [(b"allow", b"POST")],
     429: [(b"retry-after", b"1")],
 }
-# BentoML's page would otherwise load Google Tag Manager into each visitor's browser.
 _OWN_CONTENT_ONLY = (
     b"content-security-policy",
     b"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
 )
-_encode = msgspec.json.Encoder().encode
+encode_json = msgspec.json.Encoder().encode
 log = logging.getLogger(__name__)
 
 
@@ -46,14 +48,23 @@ class Refusal(Exception):
 
 
 class Gateway:
+    """An ASGI application. `internal_routes` answer BentoML's pickles, on a dependency alone."""
+
     def __init__(
-        self, pages: ASGIApp, routes: Mapping[str, Answer], token: str, max_in_flight: int
+        self,
+        pages: ASGIApp,
+        routes: Mapping[str, Answer],
+        token: str,
+        max_in_flight: int,
+        internal_routes: Mapping[str, Answer] | None = None,
     ) -> None:
         self._pages = pages
         self._routes = routes
+        self._internal_routes = internal_routes
         self._token = token.encode()
         self._max_in_flight = max_in_flight
         self._in_flight = 0
+        self._answered_this_turn = 0
         self._held_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,30 +72,59 @@ class Gateway:
             return await self._pages(scope, receive, send)
         started = perf_counter()
         path = scope["path"]
-        answer = self._routes.get(path)
+        headers = dict(scope["headers"])
+        routes, kind, encode = self._routes, JSON, encode_json
+        if self._internal_routes and headers.get(b"content-type") == pickled.MEDIA_TYPE:
+            routes, kind, encode = self._internal_routes, pickled.MEDIA_TYPE, pickled.dumps
+        answer = routes.get(path)
         try:
-            headers = dict(scope["headers"])
-            if answer and self._token:
-                self._check_token(headers.get(b"authorization", b""))
+            if answer and not self._has_token(headers):
+                raise Refusal(401, "Send the service's token as `Authorization: Bearer TOKEN`.")
             body = await self._read_body(headers, receive)
             if answer and scope["method"] == "POST":
-                status, content = 200, await self._answer(answer, body)
+                status, content = 200, encode(await self._answer(answer, body))
             elif answer:
                 raise Refusal(405, f"{path} takes POST.")
             elif scope["method"] in ("GET", "HEAD"):
                 return await self._show_page(scope, receive, send)
             else:
-                raise Refusal(404, f"No such endpoint. POST to {', '.join(self._routes)}.")
+                raise Refusal(404, f"No such endpoint. POST to {', '.join(routes)}.")
         except Exception as error:
-            status, content = _explained(error)
-        await _respond(send, status, _encode(content))
+            kind, (status, content) = JSON, explained(error)
+        await _respond(send, status, kind, content)
         request_metrics.count(path if answer else "other", status, perf_counter() - started)
         return None
 
-    def _check_token(self, authorization: bytes) -> None:
-        scheme, _, token = authorization.partition(b" ")
-        if scheme.lower() != b"bearer" or not compare_digest(token.strip(), self._token):
-            raise Refusal(401, "Send the service's token as `Authorization: Bearer TOKEN`.")
+    def may_answer_at_once(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Whether a request with these headers is small, in JSON, and due no refusal."""
+        return (
+            0 < int(headers.get(b"content-length", 0)) <= AT_ONCE_BYTES
+            and self._in_flight + self._answered_this_turn < self._max_in_flight
+            and headers.get(b"content-type") != pickled.MEDIA_TYPE
+            and self._has_token(headers)
+        )
+
+    def answer_at_once(self, body: bytes, loop: asyncio.AbstractEventLoop) -> tuple[int, bytes]:
+        """The status and body for AT_ONCE_PATH, with no task: its coroutine waits for nothing."""
+        if not self._answered_this_turn:
+            loop.call_soon(self._end_turn)
+        self._answered_this_turn += 1  # Requests that arrive together have waited together.
+        try:
+            self._routes[AT_ONCE_PATH](body).send(None)
+            raise RuntimeError(f"{AT_ONCE_PATH} waited for something.")
+        except StopIteration as finished:
+            return 200, encode_json(finished.value)
+        except Exception as error:
+            return explained(error)
+
+    def _end_turn(self) -> None:
+        self._answered_this_turn = 0
+
+    def _has_token(self, headers: Mapping[bytes, bytes]) -> bool:
+        if not self._token:
+            return True
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        return scheme.lower() == b"bearer" and compare_digest(token.strip(), self._token)
 
     async def _read_body(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
         _check_size(int(headers.get(b"content-length", 0)))
@@ -151,17 +191,21 @@ def _overloaded() -> Refusal:
     return Refusal(429, "The service is overloaded. Try again shortly, or add workers.")
 
 
-def _explained(error: Exception) -> tuple[int, Any]:
+def explained(error: Exception) -> tuple[int, bytes]:
+    """The status and the body with which to answer an error."""
+    status, reason = 400, str(error)
     if isinstance(error, Refusal):
-        return error.status, {"error": str(error)}
-    if isinstance(error, InputError):
-        return 413 if isinstance(error, TooLargeError) else 400, {"error": str(error)}
-    log.error("A request failed.", exc_info=error)
-    return 500, {"error": "The service failed. Its log has the cause."}
+        status = error.status
+    elif isinstance(error, TooLargeError):
+        status = 413
+    elif not isinstance(error, InputError):
+        log.error("A request failed.", exc_info=error)
+        status, reason = 500, "The service failed. Its log has the cause."
+    return status, encode_json({"error": reason})
 
 
-async def _respond(send: Send, status: int, body: bytes) -> None:
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+async def _respond(send: Send, status: int, kind: bytes, body: bytes) -> None:
+    headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
     headers += _EXTRA_HEADERS.get(status, ())
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

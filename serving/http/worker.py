@@ -7,10 +7,12 @@ import sys
 import threading
 from contextlib import suppress
 
+import bentoml
 import uvicorn
 
 from darwo.serving.deployment import FOLDER_VARIABLE
-from darwo.serving.service import Darwo
+from darwo.serving.http.connection import IDLE_SECONDS
+from darwo.serving.service import NAME, Darwo
 
 # On the way out, busy connections are told to close rather than cut between two requests.
 LAME_DUCK_SECONDS = 0.25
@@ -29,7 +31,7 @@ class Worker(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,  # Longer than a load balancer's usual 60.
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_lame_duck=LAME_DUCK_SECONDS,  # type: ignore[arg-type]
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
@@ -51,6 +53,8 @@ class Worker(uvicorn.Server):
 if __name__ == "__main__":
     listener, lifeline = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
     supervisor = os.getppid()
+    # As BentoML's own workers do, to say whose process this is.
+    bentoml.server_context.service_name = NAME
     Worker(lifeline).run([listener])
     if os.getppid() != supervisor:  # It was killed, so it did not clean up.
         shutil.rmtree(os.environ[FOLDER_VARIABLE], ignore_errors=True)
