@@ -1,10 +1,11 @@
 """Builds a bento that needs neither MLflow, nor the project, nor an installed darwo."""
 
 import shutil
+from contextlib import suppress
 from importlib import import_module, metadata, resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 from packaging.requirements import Requirement
@@ -12,7 +13,10 @@ from packaging.specifiers import SpecifierSet
 
 from darwo import frameworks
 from darwo.errors import StoreError
+from darwo.feature_repo.config import store_requirements
+from darwo.feature_repo.export import export
 from darwo.project import Project
+from darwo.registry.models import CHAMPION, Registry
 from darwo.serving import deployment
 from darwo.serving.routing.follower import Follower
 from darwo.serving.routing.table import RoutingTable
@@ -30,30 +34,36 @@ class Built(NamedTuple):
 
 def build(project: Project) -> Built:
     """Into the BentoML home, with the champion and the experiment as they are now."""
-    frameworks.prepare()
-    import bentoml
-    from bentoml.exceptions import BentoMLException
-
-    from darwo.feature_repo.export import export
-
+    registry = Registry(project)
+    registry.resolve(CHAMPION)  # Says what to do if there is none.
     routing = Follower(project).routing()
     options = yaml.safe_load(resources.files(__package__).joinpath("bentofile.yaml").read_bytes())
-    options["python"]["packages"] = _pinned_requirements()
+    options["python"]["packages"] = [*_pinned_requirements(), *store_requirements(project)]
+    champion = routing.champion
+    options["labels"] = {"model_version": champion.version, "policy": champion.model.policy}
     with TemporaryDirectory(prefix="darwo-") as scratch:
         context = Path(scratch)
         routing.write(context / deployment.ROUTING_FILE)
         deployment.write_settings(context, project)
-        variables = export(project, context)
+        history_sets = {route.model.weight_only.history_set for route in routing.entries}
+        variables = export(project, context, history_sets)
         _copy_darwo(context)
-        labels = {
-            "model_version": routing.champion.version,
-            "policy": routing.champion.model.policy,
-        }
+        tag = _pack(context, options)
+    # So that no training reuses the histories that it reads. The project may be read-only.
+    with suppress(StoreError):
+        registry.hold("bento", sorted({route.version for route in routing.entries}))
+    return Built(tag, routing, variables)
+
+
+def _pack(context: Path, options: dict[str, Any]) -> str:
+    with frameworks.discreetly():
+        import bentoml
+        from bentoml.exceptions import BentoMLException
+
         try:
-            bento = bentoml.bentos.build(**options, labels=labels, build_ctx=scratch)
+            return str(bentoml.bentos.build(**options, build_ctx=str(context)).tag)
         except BentoMLException as error:
             raise StoreError(f"BentoML failed: {frameworks.cause_of(error)}.") from None
-    return Built(str(bento.tag), routing, variables)
 
 
 def _copy_darwo(context: Path) -> None:

@@ -160,14 +160,14 @@ class Connection(HttpToolsProtocol):
         self._refused = True
         if self._owes_an_answer():
             if self.pipeline or self.cycle.response_started or not self.cycle.more_body:
-                return self.transport.abort()
+                self.transport.abort()
+                return
             self.cycle.disconnected = True
         else:
             request_metrics.count("other", status, monotonic() - self._since)
         self._write(*explained(Refusal(status, reason)), keep_alive=False)
         if self.transport.can_write_eof():
             self.transport.write_eof()
-        return None
 
     def _write(self, status: int, content: bytes, keep_alive: bool) -> None:
         common = b"".join([b"%s: %s\r\n" % header for header in self.server_state.default_headers])

@@ -123,10 +123,10 @@ async def _with_infinite_numbers(body: bytes) -> bytes:
     await _pause(body)
     in_string = np.logical_xor.accumulate(np.frombuffer(unescaped, np.uint8) == ord('"'))
     marked = np.frombuffer(body, np.uint8).copy()
-    # JSON has no byte 0, so it can mark the first letter of each word to replace.
+    # JSON has no byte 0, so it can mark the capitals of the words to replace.
     marked[((marked == ord("N")) | (marked == ord("I"))) & ~in_string] = 0
     await _pause(body)
-    replaced = marked.tobytes().replace(b"\0aN", b"1e999")
+    replaced = marked.tobytes().replace(b"\0a\0", b"1e999")
     await _pause(body)
     replaced = replaced.replace(b"\0nfinity", b"1e999")
     await _pause(body)

@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http.client import HTTPResponse
 from itertools import cycle
 
 import httpx
@@ -18,9 +20,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from darwo.project import Project
 from darwo.serving.launch import launch
+from tests.servers import free_port
 
 PATIENCE = 120
 """Seconds for what has no stated deadline. A busy machine must not fail a test."""
+
+# Root writes wherever it likes, unless it gives that up.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
 
 
 def impression(seed=0, size=40, **fields):
@@ -82,6 +88,20 @@ class Client(httpx.Client):
         )
 
 
+def connect(service):
+    return socket.create_connection(("127.0.0.1", service.base_url.port), PATIENCE)
+
+
+def head(method, path, header):
+    return f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode()
+
+
+def answer_on(connection):
+    answer = HTTPResponse(connection)
+    answer.begin()
+    return answer.status, answer.headers, json.loads(answer.read())
+
+
 @contextmanager
 def serving(project):
     with launch(project) as url, Client(url) as client:
@@ -118,6 +138,32 @@ def darwo_serve(project, *options, errors, **environment):
     finally:
         process.terminate()
         process.communicate(timeout=PATIENCE)
+
+
+@contextmanager
+def bentoml_serve(home, tag, *options, **environment):
+    port = free_port()
+    command = ["bentoml", "serve", tag, "--port", str(port), *options]
+    process = subprocess.Popen(
+        [*UNPRIVILEGED, sys.executable, "-m", *command],
+        env=os.environ | {"BENTOML_HOME": str(home)} | environment,
+        cwd=home,
+    )
+
+    def ready():
+        assert process.poll() is None
+        with suppress(httpx.TransportError):
+            return client.get("/readyz").is_success
+
+    try:
+        with Client(f"http://127.0.0.1:{port}") as client:
+            eventually(ready)
+            listening = psutil.Process(process.pid).net_connections("tcp")
+            assert {one.laddr.ip for one in listening} == {"127.0.0.1"}
+            yield client
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)
 
 
 @dataclass

@@ -6,16 +6,9 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from contextlib import contextmanager, suppress
+from pathlib import Path
 
-import httpx
-import psutil
-
-from tests.servers import free_port
-from tests.serving.harness import PATIENCE, Client, copy_of, eventually, impression
-
-# Root writes wherever it likes, unless it gives that up.
-UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+from tests.serving.harness import answer_on, bentoml_serve, connect, copy_of, head, impression
 
 
 def run(home, *command):
@@ -38,32 +31,6 @@ def exported(project, folder):
     return result, folder / "darwo.bento"
 
 
-@contextmanager
-def bentoml_serve(home, tag, **environment):
-    port = free_port()
-    command = ["bentoml", "serve", tag, "--port", str(port)]
-    process = subprocess.Popen(
-        [*UNPRIVILEGED, sys.executable, "-m", *command],
-        env=os.environ | {"BENTOML_HOME": str(home)} | environment,
-        cwd=home,
-    )
-
-    def ready():
-        assert process.poll() is None
-        with suppress(httpx.TransportError):
-            return client.get("/readyz").is_success
-
-    try:
-        with Client(f"http://127.0.0.1:{port}") as client:
-            eventually(ready)
-            listening = psutil.Process(process.pid).net_connections("tcp")
-            assert {one.laddr.ip for one in listening} == {"127.0.0.1"}
-            yield client
-    finally:
-        process.terminate()
-        process.wait(PATIENCE)
-
-
 def test_imported_elsewhere_and_read_only_it_gives_the_same_answers(
     trained, service, seeds, tmp_path
 ):
@@ -82,6 +49,9 @@ def test_imported_elsewhere_and_read_only_it_gives_the_same_answers(
                     assert bento.ask(path, body) == service.ask(path, body)
             assert bento.metric("darwo_decisions_total") == 2 * len(seeds)
             assert bento.post("/livez", content=b" " * (8 * 2**20 + 1)).status_code == 413
+            with connect(bento) as connection:
+                connection.sendall(head("GET", "/livez", "Cookie: " + "x" * 2**16))
+                assert answer_on(connection)[0] == 431
     finally:
         subprocess.run(["chmod", "-R", "u+w", home / "bentos"], check=True)
 
@@ -103,3 +73,16 @@ def test_it_holds_darwo_and_the_feature_definitions_and_no_password(trained, tmp
     assert {"src/definitions.py", "src/darwo/serving/service.py"} <= files.keys()
     assert b"\nnumba==" in files["env/python/requirements.txt"]
     assert [name for name, content in files.items() if b"hunter2" in content] == []
+
+
+def test_plain_bentoml_build_makes_no_bento_and_names_the_remedy(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "bentoml", "build"],
+        env=os.environ | {"BENTOML_HOME": str(tmp_path)},
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "`darwo build`" in done.stderr) == (1, True)
+    assert "Traceback" not in done.stderr
+    assert list(tmp_path.glob("bentos/*")) == []

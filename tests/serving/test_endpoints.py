@@ -44,6 +44,8 @@ BAD_IMPRESSIONS = [
     ],
     (BODY | {"marketplace": ["US"]}, "marketplace"),
     (BODY | {"unit_id": "u" * 1001}, "unit_id"),
+    (BODY | {"placement": 1.5}, "placement"),
+    *[(BODY | {"slots": slots}, "slots") for slots in (0, 101, 2.5, "3", True)],
 ]
 BAD_SHAPES = [
     *[(changed(BODY, **{name: [0.1, 0.1]}), name) for name in (*NUMBERS, "fee_rate", "quality")],

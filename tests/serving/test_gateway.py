@@ -3,35 +3,28 @@
 import asyncio
 import json
 import pickle
-import socket
 from contextlib import ExitStack
-from http.client import HTTPResponse
 
 import httpx
 import pytest
 
 from darwo.serving.http import gateway
-from tests.serving.harness import PATIENCE, impression, next_outcomes, statuses, traffic
+from tests.serving.harness import (
+    PATIENCE,
+    answer_on,
+    connect,
+    head,
+    impression,
+    next_outcomes,
+    statuses,
+    traffic,
+)
 
 ROUTES = [
     *[("POST", path) for path in ("/rerank", "/weight", "/rerank_batch", "/nowhere")],
     *[("GET", path) for path in ("/", "/livez", "/readyz", "/metrics", "/docs.json")],
 ]
 LIMIT = 8 * 2**20
-
-
-def connect(service):
-    return socket.create_connection(("127.0.0.1", service.base_url.port), PATIENCE)
-
-
-def head(method, path, header):
-    return f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode()
-
-
-def answer_on(connection):
-    answer = HTTPResponse(connection)
-    answer.begin()
-    return answer.status, answer.headers, json.loads(answer.read())
 
 
 @pytest.mark.parametrize(("method", "path"), ROUTES)

@@ -17,7 +17,10 @@ PATHS = ("/rerank", "/weight", "/rerank_batch")
 
 
 def test_bentomls_client_calls_every_endpoint(service):
-    body = changed(impression(size=2, category=None, seed_item_id=7), quality=[None, 0.5])
+    body = changed(
+        impression(size=2, category=None, seed_item_id=7, placement="item", slots=1),
+        quality=[None, 0.5],
+    )
     expected = service.ask("/rerank", body)
     with bentoml.SyncHTTPClient(service.url, timeout=PATIENCE) as client:
         assert client.is_ready()
@@ -57,6 +60,9 @@ def test_the_page_runs_each_example_and_loads_nothing_from_elsewhere(service):
         page.set_default_timeout(PATIENCE * 1000)
         page.route("**/*", keep_local)
         page.goto(service.url)
+        expect(page.locator(".info .title")).to_be_visible(timeout=PATIENCE * 1000)
+        assert page.title() in page.locator(".info .title").inner_text()
+        assert page.title().startswith("darwo")
         for path in PATHS:
             block = page.locator(".opblock", has=page.locator(f'[data-path="{path}"]'))
             block.locator(".opblock-summary-control").click()

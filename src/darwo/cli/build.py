@@ -1,7 +1,7 @@
 """`darwo build`."""
 
 from darwo import progress
-from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
+from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
@@ -9,15 +9,8 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
     Example: darwo build && bentoml serve darwo:latest
     """
-    from darwo.serving.bento import build
+    from darwo.api.build import build
 
     with progress.step("Building the bento"):
-        built = build(open_project(project))
-    version = built.routing.champion.version
-    emit(
-        as_json,
-        {"tag": built.tag, "version": version, "variables": built.variables},
-        f"Built {built.tag}. It serves {built.routing}.",
-        *(f"Its feature store needs {name} in the environment." for name in built.variables),
-        f"Next: bentoml serve {built.tag}",
-    )
+        built = build(project=project)
+    emit_result(as_json, built)
