@@ -12,7 +12,11 @@ from typing import Any
 
 from uvicorn.config import HTTP_PROTOCOLS
 from uvicorn.protocols.http.flow_control import FlowControl
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from darwo.serving.http import request_metrics
 from darwo.serving.http.gateway import AT_ONCE_PATH, BODY_SECONDS, Gateway, Refusal, explained
@@ -39,6 +43,8 @@ class Connection(HttpToolsProtocol):
         super().__init__(*args, **kwargs)
         # With tracing the gateway is wrapped, and every request must go through the wrapper.
         self._gateway = self.config.app if isinstance(self.config.app, Gateway) else None
+        self.ws_protocol_class = None  # A WebSocket would leave these limits behind.
+        self._first_in_line: RequestResponseCycle | None = None
         self._body: bytearray | None = None  # Of a request that will be answered at once.
         self._header_bytes = 0
         self._refused = self._was_overdue = False
@@ -53,6 +59,8 @@ class Connection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watching.cancel()
+        if self._first_in_line:  # uvicorn tells only the last of the pipelined requests.
+            self._first_in_line.disconnected = True
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -86,6 +94,8 @@ class Connection(HttpToolsProtocol):
             self._body = bytearray()
         else:
             super().on_headers_complete()
+            if not self.pipeline:
+                self._first_in_line = self.cycle
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
@@ -115,6 +125,7 @@ class Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         if self._patience == IDLE_SECONDS:
             self._since = monotonic()
+        self._first_in_line = self.pipeline[-1][0] if self.pipeline else None
         super().on_response_complete()
 
     def shutdown(self) -> None:
