@@ -22,7 +22,7 @@ LOG = clean_log(60)
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(log_module, "PIECE_ROWS", 50)
+    monkeypatch.setattr(log_module, "PARTITION_ROWS", 50)
 
 
 @settings(max_examples=20)

@@ -34,7 +34,7 @@ def address():
 @pytest.fixture
 def log(tmp_path, monkeypatch):
     """Half grouped Parquet and half shuffled CSV, in many pieces."""
-    monkeypatch.setattr(log_module, "PIECE_ROWS", 100)
+    monkeypatch.setattr(log_module, "PARTITION_ROWS", 100)
     (tmp_path / "log").mkdir()
     LOG[:555].to_parquet(tmp_path / "log/a.parquet", row_group_size=100)
     for index in range(2):

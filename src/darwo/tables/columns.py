@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
@@ -12,6 +12,9 @@ from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
 from darwo.tables.findings import ORIGIN, Fault, Findings, quoted
 
+_DECISION_HEADINGS = {"impression_id", "arm", "model_version", "source", "weight", "bonus"}
+"""By these, a decision log is known even after a trip through a warehouse or a DataFrame."""
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -20,6 +23,8 @@ class Wanted:
     columns: Sequence[Column]
     settings: Settings
     rest: bool = False
+    earliest: float = 0
+    """Rows before this time, in microseconds since 1970, may be skipped."""
 
     def header_among(self, rows: Sequence[Sequence[str]]) -> int:
         """Which of a file's first rows is its header. A title names fewer of the columns."""
@@ -30,14 +35,28 @@ class Wanted:
     def known(self, headings: Sequence[str]) -> int:
         return sum(bool(self._matches(column, headings)) for column in self.columns)
 
+    def lacks_required(self, headings: Sequence[str]) -> bool:
+        return any(c.required and not self._matches(c, headings) for c in self.columns)
+
+    def position_of(self, name: str, headings: Sequence[str]) -> int | None:
+        named = (column for column in self.columns if column.name == name)
+        return next((at for column in named for at in self._matches(column, headings)), None)
+
     def select(
         self,
         headings: Sequence[str],
         findings: Findings,
         file: int = 0,
         partition: Mapping[str, str | None] | None = None,
+        is_decision_log: bool = False,
     ) -> Selection:
         """Find the columns in a file, or else among the names of its folders."""
+        is_decision_log = is_decision_log or _DECISION_HEADINGS.issubset(headings)
+        if is_decision_log and not self.settings.columns.keys().isdisjoint(headings):
+            # The settings describe the team's own files, and must not hide what darwo wrote.
+            mapping = {n: h for n, h in self.settings.columns.items() if n not in headings}
+            own = replace(self, settings=self.settings.model_copy(update={"columns": mapping}))
+            return own.select(headings, findings, file, partition, is_decision_log)
         positions, constants = {}, {}
         folders = list((partition or {}).items())
         for column in self.columns:
@@ -64,7 +83,8 @@ class Wanted:
             reserved |= {*positions, *headings}
             known = {name for name, _ in folders if self.known([name])}
             constants |= {name: value for name, value in folders if name not in reserved | known}
-        return Selection(dict(sorted(positions.items(), key=lambda pair: pair[1])), constants)
+        in_order = dict(sorted(positions.items(), key=lambda pair: pair[1]))
+        return Selection(in_order, constants, is_decision_log)
 
     @cached_property
     def _taken(self) -> set[str]:
@@ -80,11 +100,12 @@ class Wanted:
         in_percent = (
             column.kind == "percent" or column.name in self.settings.reading.percent_columns
         )
-        keys = [_key(heading.replace("%", "") if in_percent else heading) for heading in headings]
+        keys = _keys(tuple(headings), in_percent)
         for name in [mapped, *own] if mapped else own:
-            matches = [i for i, heading in enumerate(headings) if heading == name]
-            if matches := matches or [i for i, key in enumerate(keys) if key == _key(name)]:
-                return matches
+            if matches := keys.get(_key(name), []):
+                return [at for at in matches if headings[at] == name] or matches
+            if name in headings:
+                return [headings.index(name)]
         return []
 
     def _mapping_mistakes(self, unused: Collection[str]) -> Iterator[Fault]:
@@ -128,6 +149,14 @@ def check_column_names(mapping: Mapping[str, str], known: Iterable[str]) -> None
             if heading in names:
                 remedy = f'Did you mean columns.{heading} = "{name}"?'
             raise InputError(f"columns.{name} in darwo.toml is not a column of darwo's. {remedy}")
+
+
+@lru_cache(maxsize=64)
+def _keys(headings: tuple[str, ...], in_percent: bool) -> dict[str, list[int]]:
+    keys: dict[str, list[int]] = {}
+    for at, heading in enumerate(headings):
+        keys.setdefault(_key(heading.replace("%", "") if in_percent else heading), []).append(at)
+    return keys
 
 
 @lru_cache(maxsize=4096)

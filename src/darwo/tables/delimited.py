@@ -16,6 +16,7 @@ import pyarrow.csv
 from darwo.tables.cells import HEADER_ROWS, Cells, marked
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import ORIGIN, Fault, Findings
+from darwo.tables.nested import cells_of
 from darwo.tables.sources import File
 
 DELIMITER = b"delimiter"
@@ -41,7 +42,6 @@ def encoding_of(head: bytes, wanted: Wanted) -> str:
 def read_delimited(file: File, head: bytes, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
     encoding = encoding_of(head, wanted)
     headings, delimiter, above = _header(head.decode(encoding, errors="replace"), wanted)
-    selection = wanted.select(headings, findings, file.index, file.partition)
     skipped: list[int] = []
 
     def skip(row: pa.csv.InvalidRow) -> str:
@@ -78,8 +78,10 @@ def read_delimited(file: File, head: bytes, wanted: Wanted, findings: Findings) 
             table = pa.table(batch).append_column(ORIGIN, pa.array(file.origin + rows))
             table = _without_empty_rows(table.slice(int(rows[0] == above) if len(rows) else 0))
             _check_quotes(table, delimiter, findings)
-            cells = selection.cells(partial(_text, table), table[ORIGIN].to_numpy())
-            yield cells.replace_schema_metadata({DELIMITER: delimiter})
+            origins = table[ORIGIN].to_numpy()
+            cells = cells_of(file, headings, partial(_text, table), origins, wanted, findings)
+            metadata = (cells.schema.metadata or {}) | {DELIMITER: delimiter}
+            yield cells.replace_schema_metadata(metadata)
     _check_last_line(file, head, findings)
 
 
@@ -118,6 +120,7 @@ def _check_quotes(table: pa.Table, delimiter: str, findings: Findings) -> None:
         if len(table) and b"\n" in column.chunk(0).buffers()[2].to_pybytes():
             taken = marked(pc.match_substring(column, "\n"))
             taken &= marked(pc.match_substring_regex(column, swallowed))
+            taken &= ~marked(pc.match_substring_regex(column, r"(?s)^[\[{].*[\]}]\s*$"))  # JSON.
             findings.add_rows(_OPEN_QUOTE, None, table, taken)
 
 

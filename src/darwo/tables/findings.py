@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from darwo.errors import InputError
 from darwo.ranking.model import Ints
+from darwo.results import printable
 
 Mask = NDArray[np.bool_]
 
@@ -23,7 +24,7 @@ _EXAMPLES = 3
 class Fault(NamedTuple):
     what: str
     remedy: str = ""
-    """A problem without one is a note: darwo knows what to do, and says so."""
+    """A fault without one is a note: darwo knows what to do, and says so."""
 
 
 NO_ROWS = Fault("has no rows", "Check that the export finished.")
@@ -66,7 +67,7 @@ class Finding:
         where += [counted(self.count, "row")] if self.count else []
         lines = [": ".join(filter(None, [", ".join(where), f"{self.problem}."]))]
         lines += [self._example(**example) for example in self.examples]
-        return "\n    ".join(filter(None, [*lines, self.remedy]))
+        return printable("\n    ".join(filter(None, [*lines, self.remedy])))
 
     def _example(self, file: str, row: int, value: str, impression_id: str) -> str:
         place = f"{file} row {row}" if len(self.files) > 1 else f"row {row}"
@@ -137,13 +138,17 @@ class Findings:
         ]
         return [one for one in found if one.remedy], [one for one in found if not one.remedy]
 
+    def error(self, names: Sequence[str]) -> InputError:
+        """One error that lists every fault."""
+        faults, _ = self.listed(names)
+        heading = f"Found {counted(len(faults), 'fault')}.\n" if len(faults) > 1 else ""
+        return InputError(heading + "\n".join(map(str, faults)))
+
     def report(self, names: Sequence[str]) -> None:
-        """Raise one error that lists every fault, or else warn of the notes."""
-        faults, notes = self.listed(names)
-        if faults:
-            heading = f"Found {counted(len(faults), 'fault')}.\n" if len(faults) > 1 else ""
-            raise InputError(heading + "\n".join(map(str, faults)))
-        for note in notes:
+        """Raise the faults, or else warn of the notes."""
+        if self.faulty:
+            raise self.error(names)
+        for note in self.listed(names)[1]:
             logging.getLogger("darwo").warning("Note: %s", note)
 
     def _tally(self, problem: Fault, column: str | None) -> Tally:

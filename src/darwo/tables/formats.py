@@ -12,6 +12,7 @@ from darwo.tables.cells import Cells, array_of
 from darwo.tables.columns import Wanted
 from darwo.tables.delimited import encoding_of, read_delimited
 from darwo.tables.findings import ROW_BITS, Fault, Findings
+from darwo.tables.nested import cells_of
 from darwo.tables.parquet import is_parquet, read_parquet
 from darwo.tables.records import read_json, read_workbook
 from darwo.tables.sources import File, Frame
@@ -30,7 +31,7 @@ def read_cells(file: File | Frame, wanted: Wanted, findings: Findings) -> Iterat
         cells = frame_cells(file, wanted, findings)
         yield from (cells.slice(start, 1 << 18) for start in range(0, len(cells), 1 << 18))
         return
-    with reading(file, findings):
+    with reading(file.index, findings):
         if is_parquet(file):
             yield from read_parquet(file, wanted, findings)
             return
@@ -53,21 +54,27 @@ def frame_cells(frame: Frame, wanted: Wanted, findings: Findings) -> Cells:
     table = frame.table
     origins = (frame.index << ROW_BITS) + np.arange(len(table))
     if isinstance(table, pa.Table):
-        return wanted.select(table.column_names, findings, frame.index).cells(table.column, origins)
+        return cells_of(frame, table.column_names, table.column, origins, wanted, findings)
     if levels := [name for name in table.index.names if name and name not in table.columns]:
         table = table.reset_index(levels)
-    selection = wanted.select([str(name) for name in table.columns], findings, frame.index)
-    return selection.cells(lambda at: array_of(table.iloc[:, at]), origins)
+    headings = [str(name) for name in table.columns]
+    return cells_of(
+        frame, headings, lambda at: array_of(table.iloc[:, at]), origins, wanted, findings
+    )
 
 
 @contextmanager
-def reading(file: File | Frame, findings: Findings) -> Iterator[None]:
+def reading(file_index: int, findings: Findings) -> Iterator[None]:
     """A file that cannot be read is one more fault, and the other files are still checked."""
     try:
         yield
     except MemoryError:
         raise
     except Exception as error:  # Each format, codec and file system has errors of its own.
+        if re.search(
+            r"(?i)out of memory|bad_alloc|alloc\w* of size|launch worker thread", str(error)
+        ):
+            raise MemoryError(cause_of(error)) from None
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             problem = _ENCODING
         elif isinstance(error, FileNotFoundError | PermissionError):
@@ -75,4 +82,4 @@ def reading(file: File | Frame, findings: Findings) -> Iterator[None]:
         else:
             what = f"cannot be read, and may be cut off or damaged ({cause_of(error)})"
             problem = Fault(what, "Export or copy it again.")
-        findings.add_file(problem, file.index)
+        findings.add_file(problem, file_index)

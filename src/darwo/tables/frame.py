@@ -12,8 +12,9 @@ from darwo.settings.schema import Settings
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import Findings
 from darwo.tables.formats import frame_cells
-from darwo.tables.grouping import NO_RUNS, impressions_of, in_id_order, runs_of
+from darwo.tables.grouping import impressions_of, in_id_order
 from darwo.tables.positions import settle_zeros
+from darwo.tables.runs import runs_of
 from darwo.tables.sources import Frame
 from darwo.tables.values import filled, shown_date_orders, with_date_order
 
@@ -30,8 +31,8 @@ def impressions_from_frame(frame: pd.DataFrame | pa.Table, settings: Settings) -
     optional = set(cells.column_names) - blank
     reading = with_date_order(settings.reading, shown_date_orders(cells, [TIMESTAMP]))
     runs = runs_of(cells, optional, reading, findings)
-    if runs is NO_RUNS:
-        findings.report(_NAMES)
+    if runs is None:
+        raise findings.error(_NAMES)
     impressions = impressions_of(runs, findings)
     settle_zeros(findings)
     findings.report(_NAMES)

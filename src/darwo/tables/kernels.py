@@ -2,9 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from darwo.ranking.jit import inner, kernel
+from darwo.ranking.jit import kernel
 from darwo.ranking.model import Floats, Ints
 
 Hashes = NDArray[np.uint64]
@@ -35,9 +36,21 @@ def among(values: Hashes, others: Hashes) -> NDArray[np.bool_]:
     return np.equal(others.take(np.searchsorted(others, values), mode="clip"), values)
 
 
+def combined(keys: Hashes, ids: pa.Array) -> Hashes:
+    """A hash of each pair. The odd factor tells (1, 2) from (2, 1)."""
+    return keys * np.uint64(0x9E3779B97F4A7C15) + hashes(ids)
+
+
 def repeats(ids: pa.Array, offsets: Ints) -> Ints:
-    """Pairs of rows: one whose id came earlier in the same impression, and that earlier one."""
-    return _repeats(*_buffers(ids), offsets)
+    """Pairs of rows: one whose id came earlier in the same impression, and the first with it."""
+    keys = combined(np.arange(len(offsets) - 1, dtype=np.uint64).repeat(np.diff(offsets)), ids)
+    in_order = np.sort(keys)
+    if (in_order[1:] != in_order[:-1]).all():
+        return np.empty((0, 2), np.int64)
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    later = np.flatnonzero(firsts[groups] != np.arange(len(keys)))
+    pairs = np.column_stack([later, firsts[groups[later]]])
+    return pairs[np.array(pc.equal(ids.take(later), ids.take(pairs[:, 1])))]
 
 
 def _buffers(ids: pa.Array) -> tuple[Bytes, Ends]:
@@ -51,57 +64,18 @@ def _buffers(ids: pa.Array) -> tuple[Bytes, Ends]:
     return arrays
 
 
-@inner
-def _hash(data: Bytes, start: int, end: int) -> np.uint64:
-    value = np.uint64(end - start)
-    for at in range(np.uint64(start), np.uint64(end)):  # Unsigned, to skip the wraparound check.
-        value = value * np.uint64(257) + np.uint64(data[at])
-    value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-    value = (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return value ^ (value >> np.uint64(32))
-
-
 @kernel
 def _hashes(data: Bytes, ends: Ends) -> Hashes:
     result = np.empty(len(ends) - 1, np.uint64)
     for row in range(len(result)):
-        result[row] = _hash(data, ends[row], ends[row + 1])
+        start, end = np.uint64(ends[row]), np.uint64(ends[row + 1])  # Unsigned indexes are quicker.
+        value = end - start
+        for at in range(start, end):
+            value = value * np.uint64(257) + np.uint64(data[at])
+        value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        value = (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+        result[row] = value ^ (value >> np.uint64(32))
     return result
-
-
-@inner
-def _same(data: Bytes, ends: Ends, row: int, other: int) -> bool:
-    length = ends[row + 1] - ends[row]
-    if length != ends[other + 1] - ends[other]:
-        return False
-    at = 0
-    while at < length and data[ends[row] + at] == data[ends[other] + at]:
-        at += 1
-    return bool(at == length)
-
-
-@kernel
-def _repeats(data: Bytes, ends: Ends, offsets: Ints) -> Ints:
-    longest, size = 0, 4096
-    for impression in range(len(offsets) - 1):
-        longest = max(longest, offsets[impression + 1] - offsets[impression])
-    while size < 4 * longest:
-        size *= 2
-    # A slot that holds a row of an earlier impression is free, so the table is never cleared.
-    slots = np.full(size, -1, np.int32)
-    pairs, found = np.empty((len(ends), 2), np.int64), 0
-    for impression in range(len(offsets) - 1):
-        first = offsets[impression]
-        for row in range(first, offsets[impression + 1]):
-            slot = np.int64(_hash(data, ends[row], ends[row + 1])) & (size - 1)
-            while slots[slot] >= first and not _same(data, ends, row, slots[slot]):
-                slot = (slot + 1) & (size - 1)
-            if slots[slot] >= first:
-                pairs[found, 0], pairs[found, 1] = row, slots[slot]
-                found += 1
-            else:
-                slots[slot] = row
-    return pairs[:found]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Orders from a table of their own, joined to a log by impression and item."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from darwo.ranking.columns import Column
 from darwo.ranking.impressions import Impressions
+from darwo.ranking.model import Floats
 from darwo.settings.schema import Settings
 from darwo.tables import scratch
 from darwo.tables.cells import marked, whole
 from darwo.tables.findings import Fault, counted
-from darwo.tables.kernels import Hashes, among, distinct, hashes
+from darwo.tables.kernels import among, combined, distinct, hashes
 from darwo.tables.read import read_table
 from darwo.tables.sources import Location, Source, shown
 
@@ -40,21 +41,21 @@ class Orders:
         for amount in _AMOUNTS:
             if amount.name in table.column_names:
                 table = table.filter(marked(pc.greater(table[amount.name], 0)))
-        impressions = hashes(whole(table["impression_id"].fill_null("")))
-        pairs = _pairs(impressions, whole(table["item_id"]))
+        impressions = hashes(_loosely(whole(table["impression_id"].fill_null(""))))
+        pairs = combined(impressions, _loosely(whole(table["item_id"])))
         keys = pa.table({"impression": np.sort(impressions), "pair": np.sort(pairs)})
-        scratch.write(folder / "orders", keys)
+        scratch.write(folder / "orders", [keys])
         return cls(shown(source), len(distinct(pairs)), folder / "orders")
 
-    def joined(self, part: Impressions) -> Impressions:
-        """The impressions, with `purchased` 1 for each row that has an order, else 0."""
+    def purchased(self, part: Impressions) -> Floats:
+        """1 for each row that has an order, else 0."""
         impressions, pairs = (keys.to_numpy() for keys in scratch.read(self.location).columns)
-        ids = hashes(part.impression_id)
+        ids = hashes(_loosely(part.impression_id))
         buyers = np.flatnonzero(among(ids, impressions))
         rows, owners = part.rows_of(buyers), np.repeat(ids[buyers], part.sizes[buyers])
         purchased = np.zeros(len(part.price))
-        purchased[rows] = among(_pairs(owners, part.item_id.take(rows)), pairs)
-        return replace(part, purchased=purchased)
+        purchased[rows] = among(combined(owners, _loosely(part.item_id.take(rows))), pairs)
+        return purchased
 
     def unmatched(self, matched: int) -> Fault | None:
         """A note if some orders are in no row of the log, and a fault if all are."""
@@ -69,6 +70,6 @@ class Orders:
         return None
 
 
-def _pairs(impressions: Hashes, items: pa.Array) -> Hashes:
-    # The odd factor tells impression 1 with item 2 from impression 2 with item 1.
-    return impressions * np.uint64(0x9E3779B97F4A7C15) + hashes(items)
+def _loosely(ids: pa.Array) -> pa.Array:
+    """A decision log keeps spaces and a last .0, which an export of orders may have lost."""
+    return pc.replace_substring_regex(pc.ascii_trim_whitespace(ids), r"^(-?\d+)\.0+$", r"\1")

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from darwo.errors import InputError
 from darwo.ranking.columns import Column
+from darwo.results import printable
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Cells
 from darwo.tables.columns import Wanted
@@ -47,8 +48,10 @@ def read_table(
 
     try:
         table = pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise InputError(f"{names[0]}: a column changes its type. {error}") from None
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"{names[0]}: a column changes its type. {printable(str(error))}"
+        ) from None
     indices, rows = file_and_row(table[ORIGIN].to_numpy())
     table = table.drop_columns([c for c in (ORIGIN, FILE, ROW) if c in table.column_names])
     in_file = pa.DictionaryArray.from_arrays(indices.astype(np.int32), names)

@@ -4,9 +4,10 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,9 +16,10 @@ from darwo.tables.cells import HEADER_ROWS, Cells, array_of
 from darwo.tables.columns import Wanted
 from darwo.tables.delimited import encoding_of
 from darwo.tables.findings import Fault, Findings
+from darwo.tables.nested import cells_of
 from darwo.tables.sources import File
 
-_BATCH_LINES = 1 << 16
+_BATCH_CHARACTERS = 1 << 23
 _NOT_AN_OBJECT = Fault(
     "is not a JSON object",
     "If it is the last row, the file is cut off: export it again. Else write one object a line.",
@@ -30,19 +32,19 @@ def read_json(file: File, head: bytes, wanted: Wanted, findings: Findings) -> It
     with file.stream() as stream:
         text = io.TextIOWrapper(stream, encoding)
         is_array = head.decode(encoding, errors="replace").lstrip().startswith("[")
-        lines = enumerate(map(json.dumps, json.load(text)) if is_array else text, file.origin + 1)
-        while batch := list(islice(lines, _BATCH_LINES)):
-            rows = {at: row for at, line in batch if (row := _object(line, at, findings))}
-            if rows:
-                yield _cells_of(rows, file, wanted, findings)
+        batches = iter(partial(text.readlines, _BATCH_CHARACTERS), [])
+        first = file.origin + 1
+        for batch in [list(map(json.dumps, json.load(text)))] if is_array else batches:
+            lines = enumerate(batch, first)
+            first += len(batch)
+            if rows := {at: row for at, line in lines if (row := _object(line, at, findings))}:
+                keys = list(dict.fromkeys(chain.from_iterable(rows.values())))
+                column_at = partial(_column, rows, keys)
+                yield cells_of(file, keys, column_at, list(rows), wanted, findings)
 
 
-def _cells_of(
-    rows: dict[int, dict[str, Any]], file: File, wanted: Wanted, findings: Findings
-) -> Cells:
-    keys = list(dict.fromkeys(chain.from_iterable(rows.values())))
-    selection = wanted.select(keys, findings, file.index, file.partition)
-    return selection.cells(lambda i: array_of([r.get(keys[i]) for r in rows.values()]), list(rows))
+def _column(rows: Mapping[int, Mapping[Any, Any]], keys: Sequence[Any], at: int) -> Any:
+    return array_of([row.get(keys[at]) for row in rows.values()])
 
 
 def _object(line: str, origin: int, findings: Findings) -> dict[str, Any] | None:
@@ -58,35 +60,44 @@ def _object(line: str, origin: int, findings: Findings) -> dict[str, Any] | None
 
 
 def read_workbook(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
+    """With openpyxl, as quicker readers drop the formats that tell 6% from 0.06."""
     import openpyxl
 
     with file.stream() as stream, warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(io.BytesIO(stream.read()), data_only=True)
-    sheets = {
-        sheet.title: [[_value(cell) for cell in row] for row in sheet.iter_rows()] or [[]]
-        for sheet in book.worksheets
-    }
-    headers = {title: _header(rows, wanted) for title, rows in sheets.items()}
-    known = {title: wanted.known(headings) for title, (_, headings) in headers.items()}
-    best = [title for title in sheets if known[title] == max(known.values())]
-    is_clear = len(best) == 1 or not known[best[0]]
-    title = wanted.settings.reading.sheet or (best[0] if is_clear else "")
-    if title not in sheets:
-        problem = f"has the sheets {', '.join(map(repr, sheets))}"
-        remedy = "Name the one to read as reading.sheet in darwo.toml."
-        findings.add_file(Fault(problem, remedy), file.index)
-        return
-    at, headings = headers[title]
-    below = enumerate(sheets[title][at + 1 :], file.origin + at + 2)
-    rows = {origin: row for origin, row in below if any(cell is not None for cell in row)}
-    selection = wanted.select(headings, findings, file.index, file.partition)
-    yield selection.cells(lambda i: array_of([row[i] for row in rows.values()]), list(rows))
+        book = openpyxl.load_workbook(io.BytesIO(stream.read()), read_only=True, data_only=True)
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        headers = {title: _header(sheet, wanted) for title, sheet in sheets.items()}
+        known = {title: wanted.known(headings) for title, (_, headings) in headers.items()}
+        best = [title for title in sheets if known[title] == max(known.values())]
+        is_clear = len(best) == 1 or not known[best[0]]
+        title = wanted.settings.reading.sheet or (best[0] if is_clear else "")
+        if title not in sheets:
+            problem = f"has the sheets {', '.join(map(repr, sheets))}"
+            remedy = "Name the one to read as reading.sheet in darwo.toml."
+            findings.add_file(Fault(problem, remedy), file.index)
+            return
+        above, headings = headers[title]
+        below = enumerate(sheets[title].iter_rows(min_row=above + 1), file.origin + above + 1)
+        rows = {
+            origin: filled for origin, row in below if (filled := _filled(row[: len(headings)]))
+        }
+    column_at = partial(_column, rows, range(len(headings)))
+    yield cells_of(file, headings, column_at, list(rows), wanted, findings)
 
 
-def _header(rows: list[list[Any]], wanted: Wanted) -> tuple[int, list[str]]:
-    top = [["" if cell is None else str(cell) for cell in row] for row in rows[:HEADER_ROWS]]
+def _header(sheet: Any, wanted: Wanted) -> tuple[int, list[str]]:
+    """The header's row number, and its headings."""
+    sheet.reset_dimensions()  # Or one far-off formatted cell would make every row up to it.
+    rows = map(_filled, sheet.iter_rows(max_row=HEADER_ROWS))
+    top = [[str(row.get(at, "")) for at in range(max(row, default=0) + 1)] for row in rows] or [
+        [""]
+    ]
     at = wanted.header_among(top)
-    return at, top[at]
+    return at + 1, top[at]
+
+
+def _filled(row: Sequence[Any]) -> dict[int, Any]:
+    return {at: value for at, cell in enumerate(row) if (value := _value(cell)) is not None}
 
 
 def _value(cell: Any) -> Any:

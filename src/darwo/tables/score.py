@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -12,14 +13,18 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from darwo.errors import InputError, StoreError
+from darwo.frameworks import cause_of
 from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Model
 from darwo.settings.schema import Settings
 from darwo.tables.findings import Findings
+from darwo.tables.grouping import id_order_key
 from darwo.tables.log import open_log
 from darwo.tables.sources import File, Location, PathOrUrl, Source, list_files, members, shown
 from darwo.tables.write import write_table, writer_for
+
+_KEY = "id_order"
 
 
 def check_target(source: Source, target: PathOrUrl) -> None:
@@ -30,6 +35,16 @@ def check_target(source: Source, target: PathOrUrl) -> None:
         nearest = next(folder for folder in Path(written.path).parents if folder.exists())
         if not os.access(nearest, os.W_OK) or not nearest.is_dir():
             raise InputError(f"Cannot write to {nearest}. Write somewhere else.")
+    if written.is_in_bucket:
+        bucket = written.path.partition("/")[0]
+        try:
+            with suppress(PermissionError):  # One may be allowed to write and not to look.
+                written.fs.info(bucket)
+        except Exception as error:  # Each file system has errors of its own.
+            reason = "there is no such bucket" if isinstance(error, FileNotFoundError) else ""
+            raise InputError(
+                f"Cannot write {shown(target)}: {reason or type(error).__name__}. Check the URL."
+            ) from None
     own = [Location.of(one) for one in members(source) if isinstance(one, str | os.PathLike)]
     own += [file.location for file in list_files(source, Findings()) if isinstance(file, File)]
     for read in (location.resolved for location in own):
@@ -57,11 +72,12 @@ def score_log(
 
 
 def _decisions(model: Model, version: str, impressions: Impressions) -> pa.Table:
-    return Decider(model, version).decide_many(impressions).to_table()
+    table = Decider(model, version).decide_many(impressions).to_table()
+    return table.append_column(_KEY, id_order_key(impressions.impression_id))
 
 
 def _sorted_by_id(tables: Iterator[pa.Table], folder: Path) -> Iterator[pa.Table]:
-    """The order of `in_id_order`, through the disk."""
+    """An external sort, as the decisions may not fit in memory."""
     first = next(tables)
     with pa.ipc.new_file(str(folder / "decisions"), first.schema) as spool:
         for table in chain([first], tables):
@@ -71,9 +87,9 @@ def _sorted_by_id(tables: Iterator[pa.Table], folder: Path) -> Iterator[pa.Table
         with duckdb.connect(config={**limits}) as database:
             database.execute("SET enable_progress_bar = false")
             decisions = database.from_arrow(pa.dataset.dataset(folder / "decisions", format="ipc"))
-            for batch in decisions.order("strlen(impression_id), impression_id").to_arrow_reader(
-                1 << 17
-            ):
-                yield pa.table(batch).cast(first.schema)
+            for batch in decisions.order(_KEY).to_arrow_reader(1 << 17):
+                yield pa.table(batch).cast(first.schema).drop(_KEY)
+    except duckdb.OutOfMemoryException as error:
+        raise MemoryError(cause_of(error)) from None
     except duckdb.Error as error:
         raise StoreError(f"Cannot sort the decisions in {folder}: {error}") from None

@@ -6,7 +6,7 @@ import socket
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -34,17 +34,18 @@ def working_folder(parent: str | None) -> Iterator[Location]:
                 os.makedirs(folder.path, 0o777 if parent else 0o700)
                 stack.enter_context(FileLock((folder / _LOCK).path))
             else:
-                folder.fs.makedirs(folder.path, exist_ok=True)
+                folder.make_folder()
             folder.fs.touch((folder / _OPEN).path)
         except OSError as error:
-            where = shown(parent or home.path)
-            raise StoreError(f"Cannot work in {where}: {error.strerror}. {REMEDY}") from None
+            where, reason = shown(parent or home.path), error.strerror or error
+            raise StoreError(f"Cannot work in {where}: {reason}. {REMEDY}") from None
         yield folder
 
 
 def call_off(folder: Location) -> None:
     """Tell long tasks, wherever they run, that nobody waits for them any more."""
-    _remove(folder / _OPEN)
+    with suppress(OSError):
+        folder.fs.rm_file((folder / _OPEN).path)
 
 
 def check_open(folder: Location) -> None:
@@ -52,27 +53,44 @@ def check_open(folder: Location) -> None:
         raise StoreError(f"A worker cannot reach the working folder {folder.path}. {REMEDY}")
 
 
-def write(location: Location, table: pa.Table) -> None:
+def write(location: Location, parts: Sequence[pa.Table | pa.RecordBatch]) -> None:
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False, unify_dictionaries=True)
     try:
         with (
             location.open("wb") as raw,
-            pa.ipc.new_file(raw, table.schema, options=options) as file,
+            pa.ipc.new_file(raw, parts[0].schema, options=options) as writer,
         ):
-            file.write_table(table)
+            for part in parts:
+                writer.write(part)
     except OSError as error:
         reason = error.strerror or error
         raise StoreError(f"Cannot write {location.path}: {reason}. {REMEDY}") from None
 
 
-def read(location: Location) -> pa.Table:
+def read(location: Location, names: Collection[str] = ()) -> pa.Table:
+    """Those of the named columns that the file has. With no names, all."""
     with location.open() as raw:
-        return pa.ipc.open_file(raw, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+        fields = [at for at, name in enumerate(pa.ipc.open_file(raw).schema.names) if name in names]
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        return pa.ipc.open_file(raw, options=options).read_all()
 
 
-def _remove(location: Location) -> None:
-    with suppress(OSError):
-        location.fs.rm(location.path, recursive=True)
+def read_batch(location: Location, index: int) -> list[pa.RecordBatch]:
+    """The one batch, or none if the file is empty."""
+    with location.open() as raw:
+        reader = pa.ipc.open_file(raw, options=pa.ipc.IpcReadOptions(use_threads=False))
+        return [reader.get_batch(index)] if reader.num_record_batches else []
+
+
+def _remove(folder: Location) -> None:
+    if folder.is_local:
+        shutil.rmtree(folder.path, ignore_errors=True)
+        return
+    with suppress(OSError):  # Not `rm`, which reads [1] in a name as a pattern.
+        for path in folder.fs.find(folder.path):
+            folder.fs.rm_file(path)
+        if not folder.is_in_bucket:
+            folder.fs.rmdir(folder.path)
 
 
 def _remove_abandoned(home: Path, prefix: str) -> None:

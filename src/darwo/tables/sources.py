@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -15,6 +15,7 @@ import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from darwo.errors import InputError
+from darwo.results import printable
 from darwo.tables.findings import ROW_BITS, Fault, Findings
 
 PathOrUrl: TypeAlias = str | os.PathLike[str]
@@ -22,7 +23,14 @@ InMemory: TypeAlias = pd.DataFrame | pa.Table
 Source: TypeAlias = PathOrUrl | InMemory | Sequence[PathOrUrl | InMemory]
 """A file, a folder, a pattern, a URL, a DataFrame, an Arrow table, or a list of these."""
 
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+Oldest: TypeAlias = "Callable[[Location], str] | None"
+"""Gives a folder's oldest dated name that is worth listing, or "" for all."""
+
+DATED_FOLDER = re.compile(r"\d{4}-\d\d-\d\d")
+DATED_FILE = re.compile(DATED_FOLDER.pattern + r"/\d{6}-[^/]+\.parquet")
+"""How darwo's decision log names its folders and files."""
+
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2"}
 _SUFFIXES = {".parquet", ".parq", ".pq", ".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json"}
 _SUFFIXES |= {".xlsx", ".gz", ".gzip", ".zst", ".bz2", ".c000", ""}  # The last two are Hive's.
 
@@ -38,7 +46,7 @@ class Location:
     def of(cls, source: PathOrUrl) -> "Location":
         text = os.fspath(source)
         if "://" not in text:
-            return cls(LocalFileSystem(), LocalFileSystem._strip_protocol(text))
+            return cls(LocalFileSystem(), os.path.abspath(os.path.expanduser(text)))
         try:
             return cls(*fsspec.url_to_fs(text))
         except (ImportError, ValueError) as error:
@@ -49,12 +57,24 @@ class Location:
         return isinstance(self.fs, LocalFileSystem)
 
     @property
+    def is_in_bucket(self) -> bool:
+        """An object store's paths start with a bucket's name, and it has no folders."""
+        return not self.is_local and not self.path.startswith("/")
+
+    @property
     def resolved(self) -> "Location":
         """With links followed."""
         return Location(self.fs, os.path.realpath(self.path)) if self.is_local else self
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
+
+    def make_folder(self) -> None:
+        if not self.is_in_bucket:  # There, makedirs would create a mistyped bucket.
+            self.fs.makedirs(self.path, exist_ok=True)
+
+    def names(self) -> list[str]:
+        return [PurePosixPath(path).name for path in self.fs.ls(self.path, detail=False)]
 
     def open(self, mode: str = "rb") -> Any:
         # Arrow's own files are read without the GIL.
@@ -105,6 +125,10 @@ class Frame:
     name: str
     table: InMemory
 
+    @property
+    def partition(self) -> dict[str, str | None]:
+        return {}
+
 
 def shown(source: Source) -> str:
     """A name for messages, without the password or the signature that a URL may carry."""
@@ -122,7 +146,7 @@ def members(source: Source) -> list[PathOrUrl | InMemory]:
     return listed
 
 
-def list_files(source: Source, findings: Findings) -> list[File | Frame]:
+def list_files(source: Source, findings: Findings, oldest: Oldest = None) -> list[File | Frame]:
     """A file that several of the paths lead to is listed once."""
     files: list[File | Frame] = []
     seen = set()
@@ -131,9 +155,10 @@ def list_files(source: Source, findings: Findings) -> list[File | Frame]:
             files.append(Frame(len(files), _name(member), member))
             continue
         root = Location.of(member)
-        for path, label, info in _listed(root, _name(member), findings):
-            if (location := Location(root.fs, path)).resolved not in seen:
-                seen.add(location.resolved)
+        for path, label, info in _listed(root, _name(member), findings, oldest):
+            location = Location(root.fs, path)
+            if (real := location.resolved) not in seen:
+                seen.add(real)
                 files.append(File(len(files), label, location, str(info)))
     if not files:
         raise InputError("The list of paths is empty. Name a file or a folder.")
@@ -144,13 +169,15 @@ def _name(member: PathOrUrl | InMemory) -> str:
     if not isinstance(member, str | os.PathLike):
         return "the DataFrame" if isinstance(member, pd.DataFrame) else "the table"
     text = os.fspath(member)
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text
+    return printable(re.sub(r"(?<=://)[^/]*@|\?.*", "", text) if "://" in text else text)
 
 
-def _listed(root: Location, name: str, findings: Findings) -> list[tuple[str, str, Any]]:
+def _listed(
+    root: Location, name: str, findings: Findings, oldest: Oldest
+) -> list[tuple[str, str, Any]]:
     try:
-        entries = _entries(root, name, findings)
-    except InputError:
+        entries = _entries(root, name, findings, oldest)
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # Each file system has errors of its own, which may quote the URL.
         missing = "there is no such file" if isinstance(error, FileNotFoundError) else None
@@ -161,12 +188,14 @@ def _listed(root: Location, name: str, findings: Findings) -> list[tuple[str, st
     return sorted(entries)
 
 
-def _entries(root: Location, name: str, findings: Findings) -> list[tuple[str, str, Any]]:
+def _entries(
+    root: Location, name: str, findings: Findings, oldest: Oldest
+) -> list[tuple[str, str, Any]]:
     if "*" in root.path and not root.fs.exists(root.path):
-        found = root.fs.glob(root.path, detail=True)
+        found = root.fs.glob(re.sub(r"[\[?]", r"[\g<0>]", root.path), detail=True)
         top, name = (text.split("*")[0].rpartition("/")[0] for text in (root.path, name))
     elif (info := root.fs.info(root.path))["type"] == "directory":
-        found, top = root.fs.find(root.path, withdirs=True, detail=True), root.path.rstrip("/")
+        found, top = _find(root, oldest(root) if oldest else ""), root.path.rstrip("/")
     elif info["type"] == "file":
         return [(root.path, name, info)]
     else:
@@ -175,7 +204,7 @@ def _entries(root: Location, name: str, findings: Findings) -> list[tuple[str, s
     entries = []
     for path, info in found.items():
         inner = PurePosixPath(path.removeprefix(top).lstrip("/"))
-        label = os.path.join(name, inner)
+        label = os.path.join(name, printable(str(inner)))
         if inner.name in ("_delta_log", ".hoodie") or inner.match("metadata/*.metadata.json"):
             raise InputError(
                 f"{name} is a Delta, Hudi or Iceberg table, whose files include deleted rows. "
@@ -184,12 +213,27 @@ def _entries(root: Location, name: str, findings: Findings) -> list[tuple[str, s
         if info["type"] == "directory" or any(map(_is_marker, inner.parts)):
             continue
         if root.is_local and os.path.isdir(path):
-            entries += _entries(Location(root.fs, path), label, findings)  # A linked folder.
+            entries += _entries(
+                Location(root.fs, path), label, findings, oldest
+            )  # A linked folder.
         elif inner.suffix.lower() in _SUFFIXES:
             entries.append((path, label, info))
         else:
             findings.add_file(Fault(f"{label} is not named like a table, and was skipped"), None)
     return entries
+
+
+def _find(folder: Location, oldest: str) -> dict[str, Any]:
+    """Everything in a folder, but for dated folders and files whose names sort before `oldest`."""
+    if not oldest:
+        return dict(folder.fs.find(folder.path, withdirs=True, detail=True))
+    found, top = {}, (folder / "").path
+    for name in folder.names():
+        if not _is_marker(name) and not (DATED_FOLDER.fullmatch(name) and name < oldest[:10]):
+            found |= _find(folder / name, "")
+    names = {path: path.removeprefix(top) for path in found}
+    old = {path for path, name in names.items() if DATED_FILE.fullmatch(name) and name < oldest}
+    return {path: info for path, info in found.items() if path not in old}
 
 
 def _is_marker(part: str) -> bool:

@@ -10,7 +10,7 @@ from dateutil import parser
 
 from darwo.ranking.model import Floats
 from darwo.tables.findings import Fault
-from darwo.tables.numbers import Problems, floats
+from darwo.tables.numbers import NULL_WORDS, Problems, floats
 
 NOT_A_TIME = Fault(
     "is not a time from 1970 to 2199",
@@ -22,10 +22,12 @@ _AMBIGUOUS = Fault(
 )
 _EARLY = Fault("is a small number, read as seconds since 1970 and not as a spreadsheet's days")
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_END = (datetime(2200, 1, 1, tzinfo=UTC) - _EPOCH) / timedelta(microseconds=1)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_END = (datetime(2200, 1, 1, tzinfo=UTC) - EPOCH) / timedelta(microseconds=1)
 _DAY_AND_MONTH = r"^\s*(?P<first>[0-9]{1,2})[/.-](?P<second>[0-9]{1,2})[/.-][0-9]{2}"
 _COUNT = re.compile(r"-?\d+(\.\d*)?([eE][+-]?\d+)?")
+# dateutil reads GMT+9 as POSIX does, as nine hours west. Browsers and people mean east.
+_NAMED_OFFSET = re.compile(r"\(?(?:GMT|UTC?) ?([+-][\d:]+)\)?(?: \(.*\))?", re.IGNORECASE)
 # Stand-ins for a time, which no real one can equal.
 _UNREADABLE, _EITHER_ORDER = -1.0, -2.0
 
@@ -43,7 +45,10 @@ def times(cells: pa.Array, order: str | None) -> tuple[Floats, Problems]:
     """NaN stands for an empty cell. A double holds every microsecond up to the year 2255."""
     early = np.zeros(len(cells), np.bool_)
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        values = floats(cells.cast(pa.timestamp("us"), safe=False).cast(pa.int64()))
+        # Scaled as doubles, since a far-off time would wrap round in 64 bits.
+        unit = "us" if getattr(cells.type, "unit", "") in ("us", "ns") else "ms"
+        values = floats(cells.cast(pa.timestamp(unit), safe=False).cast(pa.int64()))
+        values = values if unit == "us" else values * 1000
     else:
         if cells.type == pa.string() or pa.types.is_decimal(cells.type):
             coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
@@ -70,7 +75,7 @@ def _from_count(counts: Floats) -> Floats:
 
 def _read(text: str, order: str | None) -> tuple[float, bool]:
     """A time, or else a count in some unit, and which it is."""
-    if text.lower() in ("", "null", "nan", "nat", "na", r"\n"):
+    if re.match(NULL_WORDS, text):
         return np.nan, False
     return (float(text), True) if _COUNT.fullmatch(text) else (_parse(text, order), False)
 
@@ -87,10 +92,15 @@ def _parse(text: str, order: str | None) -> float:
         try:
             # With no year of its own, a text gets the year 1 and is refused as out of range.
             day_first = bool(parts) and order == "day-first"
+            text = _NAMED_OFFSET.sub(r" \1", text)
             moment = parser.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=_zone)
         except (ValueError, OverflowError):
             return _UNREADABLE
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(microseconds=1)
+    return micros_of(moment)
+
+
+def micros_of(moment: datetime) -> float:
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) / timedelta(microseconds=1)
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo:

@@ -1,7 +1,7 @@
 """From cells to checked values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +10,18 @@ import pyarrow.compute as pc
 from darwo.ranking.columns import Column
 from darwo.ranking.model import Floats, Ints
 from darwo.settings.reading import ReadingSettings
-from darwo.tables.cells import Cells, marked, whole
+from darwo.tables.cells import Cells, is_decision_log, marked, plain
 from darwo.tables.delimited import DELIMITER
 from darwo.tables.findings import Fault, Findings, Mask
-from darwo.tables.numbers import NULL_WORDS, Problems, decimal_mark, floats, numbers
+from darwo.tables.numbers import NOT_A_NUMBER, NULL_WORDS, Problems, decimal_mark, floats, numbers
+from darwo.tables.text import text_of
 from darwo.tables.times import date_orders, times
 
 TIME = pa.timestamp("us", "UTC")
 
 _EMPTY = Fault("is empty", "Fill it in, or remove these rows.")
 _NOT_A_FLAG = Fault("is neither true nor false", "Use 1 and 0, or true and false.")
-_ROUNDED_ID = Fault(
-    "is a floating-point number, which cannot hold an id exactly", "Export it as text."
-)
+_INFINITE = Fault("is infinite", "Correct these values.")
 _FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
 _FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], 0.0)
 
@@ -36,7 +35,7 @@ def with_date_order(reading: ReadingSettings, shown: set[str]) -> ReadingSetting
 
 def shown_date_orders(cells: Cells, columns: Sequence[Column]) -> set[str]:
     dated = [c.name for c in columns if c.kind == "time" and c.name in cells.column_names]
-    return {order for name in dated for order in date_orders(_plain(cells[name]))}
+    return {order for name in dated for order in date_orders(plain(cells[name]))}
 
 
 def converted(
@@ -53,18 +52,26 @@ def converted(
     present = [column for column in columns if column.name in cells.column_names]
     delimiter = (cells.schema.metadata or {}).get(DELIMITER, b"").decode()
     numeric = [cells[c.name] for c in present if c.kind in ("number", "rate", "percent")]
-    reader = _Reader(reading, reading.decimal_mark or decimal_mark(numeric, delimiter))
+    verbatim = is_decision_log(cells)
+    percent_columns = () if verbatim else reading.percent_columns
+    mark = reading.decimal_mark or decimal_mark(numeric, delimiter)
+    reader = _Reader(reading.date_order, mark, percent_columns, verbatim and not delimiter)
     values = dict(zip(cells.column_names, cells.columns, strict=True))
     for column in present:
-        values[column.name], problems = reader.read(_plain(cells[column.name]), column)
+        # The service takes an empty item id and an infinite quality, so its log may hold them.
+        is_item = column.name == "item_id"
+        asked = replace(column, blanks=True) if verbatim and is_item else column
+        values[column.name], problems = reader.read(plain(cells[column.name]), asked)
+        if verbatim and column.name == "quality":
+            problems.pop(_INFINITE, None)
         for problem, rows in problems.items():
             findings.add_rows(problem, column.name, cells, rows, sizes)
     return pa.table(values)
 
 
-def as_text(cells: pa.ChunkedArray) -> pa.Array:
-    """Ids as `converted` gives them, with no report of their faults."""
-    return _Reader(ReadingSettings(), None).read(_plain(cells), Column("", "text"))[0]
+def as_text(cells: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """Labels as `converted` gives them, with no report of their faults."""
+    return text_of(plain(cells), Column("", "text"))[0]
 
 
 def filled(cells: Cells, columns: Sequence[Column]) -> set[str]:
@@ -76,13 +83,15 @@ def filled(cells: Cells, columns: Sequence[Column]) -> set[str]:
         return bool(marked(values.is_null(nan_is_null=True)).all())
 
     present = [column.name for column in columns if column.name in cells.column_names]
-    return {name for name in present if not is_blank(_plain(cells[name]))}
+    return {name for name in present if not is_blank(plain(cells[name]))}
 
 
 @dataclass(frozen=True)
 class _Reader:
-    reading: ReadingSettings
+    date_order: str | None
     decimal_mark: str | None
+    percent_columns: Sequence[str]
+    verbatim: bool
 
     def read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Problems]:
         try:
@@ -99,12 +108,10 @@ class _Reader:
 
     def _read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Mask, Problems]:
         if column.kind == "text":
-            text, problems = _text(cells)
-            if column.null_words:
-                text = pc.if_else(pc.match_substring_regex(text, NULL_WORDS), "", text)
+            text, problems = text_of(cells, column, self.verbatim)
             return text, marked(pc.equal(pc.binary_length(text), 0)), problems
         if column.kind == "time":
-            values, problems = times(cells, self.reading.date_order)
+            values, problems = times(cells, self.date_order)
             empty = np.isnan(values)
             micros = np.where(empty, 0, values.clip(0, 2**53)).astype(np.int64)
             return pa.array(micros, TIME, mask=empty), empty, problems
@@ -117,39 +124,19 @@ class _Reader:
         return pa.array(values), np.isnan(values), problems
 
     def _numbers(self, cells: pa.Array, column: Column) -> tuple[Floats, Problems]:
-        in_percent = column.name in self.reading.percent_columns and column.kind == "rate"
+        in_percent = column.name in self.percent_columns and column.kind == "rate"
         exponent = "" if in_percent else {"rate": "e-2", "percent": ""}.get(column.kind)
+        is_bounded = column.kind == "rate" or column.high < np.inf
+        if is_bounded and cells.type == pa.bool_():
+            cells = cells.cast(pa.string())
         values, problems = numbers(cells, self.decimal_mark, exponent)
+        if not is_bounded and NOT_A_NUMBER in problems and problems[NOT_A_NUMBER].any():
+            truth = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"]))
+            values = np.where(marked(truth.is_valid()), floats(truth), values)
+            problems[NOT_A_NUMBER] &= marked(truth.is_null())
         if in_percent:
             values = np.round(values / 100, 15)  # 5.6 / 100 is not the double nearest to 0.056.
         return values, problems | _out_of_range(values, column)
-
-
-def _plain(column: pa.ChunkedArray) -> pa.Array:
-    """One array, with every kind of text as Arrow's ordinary string."""
-    cells = whole(column)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if cells.type in (pa.large_string(), pa.string_view(), pa.null()):
-        return cells.cast(pa.string())
-    return cells
-
-
-def _text(cells: pa.Array) -> tuple[pa.Array, Problems]:
-    problems = {}
-    if pa.types.is_floating(cells.type):
-        # pandas makes floats of a column of integer ids as soon as one is missing.
-        values = floats(cells)
-        limit = 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
-        problems[_ROUNDED_ID] = np.abs(values) >= limit
-        is_whole = (values == np.floor(values)) & ~problems[_ROUNDED_ID]
-        digits = pa.array(np.where(is_whole, values, 0).astype(np.int64)).cast(pa.string())
-        spelt = pc.if_else(np.isnan(values), "", cells.cast(pa.string()))
-        cells = pc.if_else(is_whole, digits, spelt)
-    elif cells.type == pa.uuid():
-        cells = pa.array([value and str(value) for value in cells.to_pylist()], pa.string())
-    text = cells.cast(pa.string())
-    return text.fill_null("") if text.null_count else text, problems
 
 
 def _counts(cells: pa.Array) -> tuple[Floats, Problems]:
@@ -170,7 +157,7 @@ def _flags(cells: pa.Array) -> tuple[Floats, Problems]:
 def _out_of_range(values: Floats, column: Column) -> Problems:
     low, high = (0, 1) if column.kind == "rate" else (column.low, column.high)
     least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    if low <= least and most <= high and np.isfinite([least, most]).all():
+    if low <= least and most <= high and -np.inf < least and most < np.inf:
         return {}
     remedy = "Correct these values."
     finite = np.isfinite(values)
@@ -181,7 +168,7 @@ def _out_of_range(values: Floats, column: Column) -> Problems:
             f'reading.percent_columns = ["{column.name}"] in darwo.toml.'
         )
     return {
-        Fault("is infinite", remedy): np.isinf(values),
+        _INFINITE: np.isinf(values),
         Fault("is not above 0" if 0 < low < 1e-300 else f"is below {low:g}", remedy): finite
         & (values < low),
         too_high: finite & (values > high),

@@ -1,4 +1,4 @@
-"""Where the pieces of a log are worked on: in threads here, or on a Dask cluster."""
+"""Where the partitions of a log are worked on: in threads here, or on a Dask cluster."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ from darwo.tables.sources import shown
 
 Result = TypeVar("Result")
 
-_MOST_THREADS = 4  # Each holds a piece, so this bounds the memory on a machine of any size.
+_MOST_THREADS = 4  # Each holds a partition, so this bounds the memory on a machine of any size.
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 120
 
@@ -43,8 +43,15 @@ class Workers:
 def threads() -> Iterator[Workers]:
     count = min(pa.cpu_count(), _MOST_THREADS)
     pool = ThreadPoolExecutor(count, "darwo-log")
+
+    def submit(task: Callable[[], Any]) -> Future[Any]:
+        try:
+            return pool.submit(task)
+        except RuntimeError as error:  # There is no room for a thread's stack.
+            raise MemoryError(str(error)) from None
+
     try:
-        yield Workers(pool.submit, 2 * count, Future.result)
+        yield Workers(submit, 2 * count, Future.result)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import IO, cast
 
+import fsspec
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,10 +35,22 @@ def replacing(target: PathOrUrl) -> Iterator[IO[bytes]]:
     fs, path = location.fs, location.path
     if fs.exists(path) and not fs.isfile(path):
         raise InputError(f"{shown(target)} is a folder or a device. Name a file.")
+    renames = not location.is_in_bucket and type(fs).mv is not fsspec.AbstractFileSystem.mv
+    try:
+        Location(fs, path.rpartition("/")[0] or "/").make_folder()
+        with _renamed(location) if renames else _uploaded(location) as file:
+            yield file
+    except OSError as error:
+        reason = error.strerror or error
+        raise StoreError(f"Cannot write {shown(target)}: {reason}. It is unchanged.") from None
+
+
+@contextmanager
+def _renamed(location: Location) -> Iterator[IO[bytes]]:
+    fs, path = location.fs, location.path
     folder, _, name = path.rpartition("/")
     draft = f"{folder}/.{name[:100]}.{uuid.uuid4().hex[:8]}.partial"  # Readers skip dot files.
     try:
-        fs.makedirs(folder or "/", exist_ok=True)
         with fs.open(draft, "wb") as file:
             if location.is_local and os.path.exists(path):
                 shutil.copymode(path, draft)
@@ -45,12 +59,18 @@ def replacing(target: PathOrUrl) -> Iterator[IO[bytes]]:
                 file.flush()
                 os.fsync(file.fileno())
         (os.replace if location.is_local else fs.mv)(draft, path)
-    except OSError as error:
-        reason = error.strerror or error
-        raise StoreError(f"Cannot write {shown(target)}: {reason}. It is unchanged.") from None
     finally:
         with suppress(OSError):
             fs.rm_file(draft)
+
+
+@contextmanager
+def _uploaded(location: Location) -> Iterator[IO[bytes]]:
+    """An object store cannot rename, but shows an upload only once it is complete."""
+    with tempfile.NamedTemporaryFile(prefix="darwo-") as file:
+        yield file
+        file.flush()
+        location.fs.put_file(file.name, location.path)
 
 
 def write_table(target: PathOrUrl, tables: pa.Table | Iterable[pa.Table]) -> None:
