@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
-from darwo.tables.log import open_log, read_log
+from darwo.tables.grouping import in_id_order
+from darwo.tables.log import open_log
 
 HEADER = "impression_id,item_id,price,ptr,ad_rate"
 ODD_IDS = ["007", "7", "NA", "null", "NaN", "1e5", "12345678901234567890", "true", "café", "1.10"]
@@ -53,6 +55,13 @@ def assert_holds(impressions, expected):
     assert len(impressions) == expected["impression_id"].nunique()
     found, expected = rows_of(impressions)[expected.columns], in_order(expected)
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_exact=True)
+
+
+def read_log(source, settings, **options):
+    """A whole log in memory, in order of impression id."""
+    with open_log(source, settings, **options) as log:
+        impressions = Impressions.concat(list(log.map(lambda part: part, "Reading the log")))
+    return impressions.take(in_id_order(impressions.impression_id))
 
 
 def read(path, **settings):

@@ -21,6 +21,11 @@ LINES = CSV.splitlines()
 JSON_LINES = LOG.to_json(orient="records", lines=True, date_format="iso")
 SECONDS = LOG["timestamp"].astype("int64") // 10**9
 NUMBERS = ["price", "ptr", "ad_rate"]
+PAGE = ["impression_id", "timestamp", "marketplace", "category", "seed_item_id"]
+LISTS = LOG.groupby(PAGE).agg(list).reset_index()
+NESTED = LISTS[PAGE].assign(
+    ads=[rows.drop(columns=PAGE).to_dict("records") for _, rows in LOG.groupby(PAGE)]
+)
 
 
 def csv_with(sep=",", decimal=".", **columns):
@@ -61,6 +66,7 @@ FILES = {
     "clean.csv.gz": gzip.compress(CSV.encode()),
     "clean.jsonl.gz": gzip.compress(JSON_LINES.encode()),
     "clean.csv.bz2": bz2.compress(CSV.encode()),
+    "level-5.csv.bz2": bz2.compress(CSV.encode(), 5),
     "clean.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
     "joined.csv.gz": gzip.compress(CSV[:500].encode()) + gzip.compress(CSV[500:].encode()),
     "clean.parquet": parquet(),
@@ -94,6 +100,16 @@ FILES = {
     "categories.parquet": parquet(LOG.astype({"item_id": "category", "category": "category"})),
     "zoned.parquet": parquet(timestamp=pa.timestamp("ms", "Asia/Tokyo")),
     "zones.csv": csv_with(timestamp=some_zones()),
+    "browser.csv": dates("%a %b %d %Y 19:%M:%S GMT+0900 (Japan Standard Time)"),
+    "utc-minus.csv": dates("%Y-%m-%d 05:%M:%S UTC-5"),
+    "nested.jsonl": NESTED.to_json(orient="records", lines=True, date_format="iso"),
+    "nested.parquet": parquet(NESTED),
+    "nested-json.csv": NESTED.assign(ads=[json.dumps(a, indent=1) for a in NESTED["ads"]]).to_csv(),
+    "nested-json.parquet": parquet(NESTED.assign(ads=NESTED["ads"].map(json.dumps))),
+    "lists.parquet": parquet(LISTS),
+    "record-of-lists.jsonl": NESTED.assign(
+        ads=LISTS.drop(columns=PAGE).to_dict("records"), price=-1
+    ).to_json(orient="records", lines=True, date_format="iso"),
     "day-first.csv": dates("%d/%m/%Y %H:%M"),
     "month-first.csv": dates("%m/%d/%Y %I:%M %p"),
     "month-names.csv": dates("%d %b %Y %H:%M"),
@@ -116,6 +132,21 @@ def saved(folder, name, content):
 def test_a_variant_gives_the_clean_values_and_no_note(tmp_path, caplog, name):
     assert_holds(read(saved(tmp_path, name, FILES[name])), LOG)
     assert not caplog.text
+
+
+def test_nested_candidates_may_be_few_odd_or_faulty(tmp_path):
+    def page(name, *ids, ptr=0.1):
+        ads = [{"item_id": one, "price": 1, "ptr": ptr, "ad_rate": 0} for one in ids]
+        return {"impression_id": name, "ads": ads, "tags": ["a"]}
+
+    pages = [page(1, 2**70, "007"), page(2), {"impression_id": 3}, page(4, 7)]
+    for source in (written(tmp_path, *map(json.dumps, pages), name="a.jsonl"), pd.DataFrame(pages)):
+        log = read(source)
+        assert (log.item_id.to_pylist(), log.sizes.tolist()) == ([str(2**70), "007", "7"], [2, 1])
+    with pytest.raises(InputError, match=r"ptr, 2 rows: is above 1.\n +row 1 "):
+        read(pd.DataFrame([page(1, "a"), page(2, "a", "b", ptr=2)]))
+    with pytest.raises(InputError, match="lists of different lengths"):
+        read(LISTS.assign(price=LISTS["price"].str[1:]))
 
 
 def test_a_spark_folder_has_partition_columns_and_markers(tmp_path, caplog):

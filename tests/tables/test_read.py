@@ -30,6 +30,7 @@ def workbook(path, *titles):
             sheet.append(row)
         sheet["A4"].number_format = "000"
         sheet["C4"].number_format = sheet["D4"].number_format = "0.0%"
+        sheet["Z200000"].font = openpyxl.styles.Font(bold=True)
     book.save(path)
     return path
 

@@ -6,12 +6,10 @@ import pyarrow as pa
 import pytest
 
 from darwo.errors import InputError
-from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
 from darwo.tables.columns import check_column_names
 from darwo.tables.frame import impressions_from_frame
-from darwo.tables.log import open_log
-from tests.tables.logs import assert_holds, clean_log, read
+from tests.tables.logs import assert_holds, clean_log, read, read_log
 
 PLAIN = clean_log(30)
 RANK = PLAIN.groupby("impression_id").cumcount() + 1
@@ -25,8 +23,7 @@ LOG = PLAIN.assign(
 
 
 def with_orders(log, orders, **settings):
-    with open_log(log, Settings(**settings), outcomes=orders) as opened:
-        return Impressions.concat(list(opened.map(lambda part: part, "Reading")))
+    return read_log(log, Settings(**settings), outcomes=orders)
 
 
 def test_a_source_may_mix_paths_and_tables_in_memory(tmp_path):

@@ -13,7 +13,7 @@ from tests.tables.logs import assert_holds, clean_log, read
 @pytest.mark.parametrize("suffix", ["parquet", "CSV", "tsv", "jsonl", "csv.gz", "jsonl.gz"])
 @pytest.mark.parametrize("scheme", ["", "memory:/"])
 def test_what_is_written_reads_back_and_is_the_same_each_time(tmp_path, scheme, suffix):
-    log, target = clean_log(), f"{scheme}{tmp_path}/new/log.{suffix}"
+    log, target = clean_log(), f"{scheme}{tmp_path}/new[1]/log[1].{suffix}"
     table = pa.Table.from_pandas(log)
     fs, path = fsspec.url_to_fs(target)
     contents = set()

@@ -24,10 +24,6 @@ _UNEVEN = Fault("has lists of different lengths", "Give each candidate a value i
 _NOT_JSON = Fault("is not JSON, as the column's other cells are", "Export it again.")
 
 
-def may_be_nested(schema: pa.Schema, wanted: Wanted) -> bool:
-    return wanted.lacks_required([field.name for field in schema if not _is_list(field.type)])
-
-
 def cells_of(
     file: File | Frame,
     headings: Sequence[str],

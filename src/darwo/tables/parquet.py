@@ -17,7 +17,7 @@ from darwo.tables.cells import DECISION_LOG_KEY as DECISION_LOG_KEY
 from darwo.tables.cells import Cells, Selection
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import Fault, Findings
-from darwo.tables.nested import cells_of, may_be_nested
+from darwo.tables.nested import cells_of
 from darwo.tables.sources import File
 from darwo.tables.times import NOT_A_TIME, times
 
@@ -33,6 +33,10 @@ class _Footer(NamedTuple):
     """The first row of each row group, and then the number of rows."""
     decision_log_version: int
 
+    def may_be_nested(self, wanted: Wanted) -> bool:
+        flat = [field.name for field in self.schema if not pa.types.is_nested(field.type)]
+        return not self.decision_log_version and wanted.lacks_required(flat)
+
 
 def is_parquet(file: File) -> bool:
     with file.location.open() as raw:
@@ -42,7 +46,7 @@ def is_parquet(file: File) -> bool:
 
 def read_parquet(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
     footer = _footer(file)
-    names, is_nested = footer.schema.names, may_be_nested(footer.schema, wanted)
+    names, is_nested = footer.schema.names, footer.may_be_nested(wanted)
     selection = _select(file, wanted, Findings() if is_nested else findings)
     stored = names if is_nested else [names[at] for at in selection.positions.values()]
     with file.location.open() as raw:
@@ -103,7 +107,7 @@ def row_groups(file: File, wanted: Wanted, findings: Findings, rows: int) -> lis
     """The file as chunks of about `rows`, or None if it has to be read from start to end."""
     footer = _footer(file)
     sizes = np.diff(footer.starts)
-    if sizes.max(initial=0) > 2 * rows or may_be_nested(footer.schema, wanted):
+    if sizes.max(initial=0) > 2 * rows or footer.may_be_nested(wanted):
         return None
     selection = _select(file, wanted, findings)
     recent = _recent_groups(file, selection, wanted)
@@ -113,7 +117,7 @@ def row_groups(file: File, wanted: Wanted, findings: Findings, rows: int) -> lis
 
 def latest_in_footer(file: File, wanted: Wanted) -> float:
     """The latest time in a file by its statistics, or 0 if they do not tell."""
-    with suppress(OSError, ValueError):  # The fault is reported when the file is read.
+    with suppress(Exception):  # The fault is reported when the file is read.
         if is_parquet(file):
             latest = _latest_times(file, _select(file, wanted, Findings()))
             return float(np.nan_to_num(latest.max(initial=0)))

@@ -190,7 +190,8 @@ def _spill(location: Location, runs: Runs, ids: Hashes, buckets: int) -> None:
     ends = offsets_of(np.bincount(bucket, minlength=buckets))
     whole = rows.to_batches()[:1]
     batches = [one.slice(start, end - start) for one in whole for start, end in pairwise(ends)]
-    scratch.write(location, batches or [pa.table({})])
+    # Shuffled rows compress poorly, and on a local disk it would be a quarter of all the work.
+    scratch.write(location, batches or [pa.table({})], compress=not location.is_local)
 
 
 def _joined(batches: Iterable[Cells], rows: int, folder: Location) -> Iterator[Cells]:

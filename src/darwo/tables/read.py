@@ -1,7 +1,7 @@
 """Any table that fits in memory, such as A/B results or an exploration log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,11 @@ from darwo.errors import InputError
 from darwo.ranking.columns import Column
 from darwo.results import printable
 from darwo.settings.schema import Settings
-from darwo.tables.cells import Cells
+from darwo.tables.cells import Cells, with_column
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import NO_ROWS, ORIGIN, Fault, Findings, file_and_row
 from darwo.tables.formats import read_cells
-from darwo.tables.sources import Source, list_files
+from darwo.tables.sources import File, Frame, Source, list_files
 from darwo.tables.values import converted, shown_date_orders, with_date_order
 
 FILE, ROW = "_file", "_row"
@@ -32,14 +32,12 @@ def read_table(
     """
     findings = Findings()
     files = list_files(source, findings)
-    batches = []
-    for file in files:
-        read = [c for c in read_cells(file, Wanted(columns, settings, rest), findings) if len(c)]
-        if read:
-            _check_last_row(read[-1], findings)
-        batches += read
-    orders = {order for cells in batches for order in shown_date_orders(cells, columns)}
-    reading = with_date_order(settings.reading, orders)
+    batches: Iterable[Cells] = _batches(files, Wanted(columns, settings, rest), findings)
+    reading = settings.reading
+    if any(column.kind == "time" for column in columns):  # Any row may settle the order of dates.
+        batches = list(batches)
+        orders = {order for cells in batches for order in shown_date_orders(cells, columns)}
+        reading = with_date_order(reading, orders)
     tables = [_with_nulls(converted(c, columns, reading, findings), columns) for c in batches]
     if not tables and not findings.faulty:
         findings.add_file(NO_ROWS, 0)
@@ -63,6 +61,15 @@ def place(table: pa.Table, index: int) -> str:
     return f"{table[FILE][index].as_py()} row {table[ROW][index].as_py()}"
 
 
+def _batches(files: list[File | Frame], wanted: Wanted, findings: Findings) -> Iterator[Cells]:
+    for file in files:
+        cells = None
+        for cells in filter(len, read_cells(file, wanted, findings)):
+            yield cells
+        if cells is not None:
+            _check_last_row(cells, findings)
+
+
 def _check_last_row(cells: Cells, findings: Findings) -> None:
     last = cells.slice(len(cells) - 1)
     for name in last.column_names:
@@ -79,6 +86,6 @@ def _with_nulls(table: pa.Table, columns: Sequence[Column]) -> pa.Table:
         if column.name in table.column_names and column.kind != "time":
             values = table[column.name]
             empty = pc.equal(values, "") if column.kind == "text" else pc.is_nan(values)
-            position = table.column_names.index(column.name)
-            table = table.set_column(position, column.name, pc.if_else(empty, None, values))
+            if pc.any(empty).as_py():
+                table = with_column(table, column.name, pc.if_else(empty, None, values))
     return table

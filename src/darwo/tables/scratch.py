@@ -53,8 +53,11 @@ def check_open(folder: Location) -> None:
         raise StoreError(f"A worker cannot reach the working folder {folder.path}. {REMEDY}")
 
 
-def write(location: Location, parts: Sequence[pa.Table | pa.RecordBatch]) -> None:
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False, unify_dictionaries=True)
+def write(
+    location: Location, parts: Sequence[pa.Table | pa.RecordBatch], compress: bool = True
+) -> None:
+    codec = "lz4" if compress else None
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False, unify_dictionaries=True)
     try:
         with (
             location.open("wb") as raw,

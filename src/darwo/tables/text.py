@@ -66,7 +66,7 @@ def _cleaned(text: pa.Array, keep_spaces: bool) -> tuple[pa.Array, Problems]:
     if holds(b" \t\r\n"):
         trimmed = pc.ascii_trim_whitespace(text)
         text = pc.if_else(pc.equal(trimmed, ""), "", text) if keep_spaces else trimmed
-    if holds(b"\\U(<#") and pc.any(empty := pc.is_in(text, pa.array(_NULL_MARKERS))).as_py():
+    if holds(b"\\L(<#") and pc.any(empty := pc.is_in(text, pa.array(_NULL_MARKERS))).as_py():
         text = pc.if_else(empty, "", text)
     rounded = [_SCIENTIFIC] if holds(b"+") else []
     if holds(b".") and _all_match(text, f"{_FLOAT}|{_SCIENTIFIC}"):

@@ -1,0 +1,79 @@
+"""`since` keeps exactly the recent impressions, and leaves old data unread."""
+
+from datetime import UTC, datetime, timedelta
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+from darwo.errors import InputError
+from darwo.settings.schema import Settings
+from darwo.tables import log as log_module
+from darwo.tables.log import open_log
+from darwo.tables.window import parse_since
+from tests.tables.logs import assert_holds, clean_log, read_log
+
+LOG = clean_log(40)  # One impression a day.
+RECENT = LOG[LOG["timestamp"] >= LOG["timestamp"].max() - timedelta(7)]
+
+
+def since(source, span="7d"):
+    return read_log(source, Settings(), since=span)
+
+
+@pytest.mark.parametrize("span", ["7d", "168 hours", timedelta(7.5), "2026-04-05"])
+@pytest.mark.parametrize("rows", [30, 1000])
+def test_any_layout_gives_the_same_window(tmp_path, monkeypatch, span, rows):
+    monkeypatch.setattr(log_module, "PARTITION_ROWS", rows)
+    shuffled = LOG.sample(frac=1, random_state=0)
+    LOG.to_parquet(tmp_path / "a.parquet", row_group_size=20)
+    shuffled.to_parquet(tmp_path / "b.parquet", row_group_size=100)
+    LOG.assign(timestamp=LOG["timestamp"].dt.strftime("%d/%m/%Y %H:%M")).to_csv(tmp_path / "c.csv")
+    LOG.assign(timestamp=LOG["timestamp"].astype("int64")).to_parquet(tmp_path / "d.parquet")
+    for source in (*tmp_path.iterdir(), shuffled):
+        assert_holds(since(source, span), RECENT)
+
+
+def test_old_row_groups_are_not_decoded(tmp_path):
+    path = tmp_path / "log.parquet"
+    LOG.to_parquet(path, row_group_size=20)
+    with path.open("r+b") as file:
+        file.seek(4)
+        file.write(b"\xff" * pq.read_metadata(path).row_group(5).column(0).dictionary_page_offset)
+    assert_holds(since(path), RECENT)
+
+
+def test_a_decision_logs_old_files_are_not_opened(tmp_path):
+    for time, rows in LOG.groupby("timestamp"):
+        path = tmp_path / f"{time:%Y-%m-%d/%H%M}30-0a1b2c3d4e5f.parquet"
+        path.parent.mkdir()
+        rows.to_parquet(path) if rows.index[0] in RECENT.index else path.write_bytes(b"PAR1")
+    assert_holds(since(tmp_path), RECENT)
+    with open_log(tmp_path, Settings(), since="2026-04-05") as log:
+        assert len(log.names) == 8
+
+
+def test_an_impression_is_not_cut_at_the_start():
+    log = LOG[LOG["impression_id"] <= "0001"].copy()
+    log.loc[0, "timestamp"] -= timedelta(seconds=2)
+    assert since(log, "1d").impression_id.to_pylist() == ["0001"]
+
+
+@pytest.mark.parametrize(
+    ("log", "span", "message"),
+    [
+        (LOG, "2030-01-01", "no impression since 2030-01-01"),
+        (LOG.drop(columns="timestamp"), "7d", "column timestamp: is missing"),
+        (LOG.assign(timestamp="soon"), "7d", "is not a time"),
+        *((LOG, span, "Give a span such as 7d") for span in ("7", "0d", "-1d", "3 months", 7)),
+    ],
+)
+def test_an_empty_or_unknown_window_is_refused(log, span, message):
+    with pytest.raises(InputError, match=message):
+        since(log, span)
+
+
+def test_spans_and_times_are_parsed():
+    assert parse_since("1.5h") == parse_since("90m") == timedelta(minutes=90)
+    assert parse_since("2026-03-01T13:00+01:00") == datetime(2026, 3, 1, 12, tzinfo=UTC)
+    assert parse_since(pd.Timedelta("2D")) == timedelta(2)
