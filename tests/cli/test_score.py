@@ -1,8 +1,10 @@
 import json
 
 import msgspec
+import pandas as pd
 import pytest
 
+import darwo
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Rule
 from tests.projects import plain_model, register
@@ -38,6 +40,15 @@ def test_score_writes_each_impressions_decision_whatever_the_layout(cli, project
     LOG.assign(ptr=2).to_csv(tmp_path / "bad.csv")
     assert score("bad.csv", "--model", version).returncode == 2
     assert out.read_text() == written
+
+
+def test_a_frame_is_scored_in_memory_whatever_its_positions(project, tmp_path):
+    version = register(project, plain_model(Rule(0.1)))
+    options = {"model": version, "project": project.root}
+    written = darwo.score(LOG, out=tmp_path / "out.parquet", **options)
+    assert "decisions for 12 impressions to" in repr(written)
+    kept = darwo.score(LOG.assign(position="top")[::-1], **options)
+    pd.testing.assert_frame_equal(kept.to_frame(), pd.read_parquet(tmp_path / "out.parquet"))
 
 
 @pytest.mark.parametrize(

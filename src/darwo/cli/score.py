@@ -7,8 +7,7 @@ from darwo.cli.shared import (
     LogArgument,
     ProjectOption,
     SchedulerOption,
-    emit,
-    open_project,
+    emit_result,
 )
 
 
@@ -29,18 +28,6 @@ def command(
 
     Example: darwo score log.parquet --out decisions.csv --model challenger
     """
-    from darwo.registry.models import Registry
-    from darwo.tables.findings import counted
-    from darwo.tables.score import check_target, score_log
-    from darwo.tables.sources import shown
+    from darwo.api.score import score
 
-    opened = open_project(project)
-    check_target(log, out)
-    registry = Registry(opened)
-    version = registry.resolve(model)
-    count = score_log(registry.load(version), version, log, out, opened.settings, scheduler)
-    emit(
-        as_json,
-        {"out": shown(out), "impressions": count, "model_version": version},
-        f"Wrote version {version}'s decisions for {counted(count, 'impression')} to {shown(out)}",
-    )
+    emit_result(as_json, score(log, out=out, model=model, scheduler=scheduler, project=project))

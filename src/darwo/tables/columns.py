@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
 from darwo.errors import InputError
-from darwo.ranking.columns import Column
+from darwo.ranking.columns import MODEL_VERSION, POSITION, SAMPLE_WEIGHT, Column
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
 from darwo.tables.findings import ORIGIN, Fault, Findings, quoted
@@ -137,6 +137,12 @@ class Wanted:
             findings.add_file(Fault(absent, remedy), file, column.name)
         elif mapped:
             findings.add_file(Fault(absent), file, column.name)
+
+
+def for_scoring(settings: Settings) -> Settings:
+    """The settings, ignoring the columns on what was served, which no decision depends on."""
+    ignored = {column.name: "" for column in (POSITION, SAMPLE_WEIGHT, MODEL_VERSION)}
+    return settings.model_copy(update={"columns": settings.columns | ignored})
 
 
 def check_column_names(mapping: Mapping[str, str], known: Iterable[str]) -> None:

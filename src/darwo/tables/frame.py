@@ -9,7 +9,7 @@ from darwo.ranking.columns import ABSENT_IF_BLANK, LOG_COLUMNS, TIMESTAMP
 from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
-from darwo.tables.columns import Wanted
+from darwo.tables.columns import Wanted, for_scoring
 from darwo.tables.findings import Findings
 from darwo.tables.formats import frame_cells
 from darwo.tables.grouping import impressions_of, in_id_order
@@ -44,5 +44,5 @@ def score_frame(
     decider: Decider, frame: pd.DataFrame | pa.Table, settings: Settings
 ) -> pd.DataFrame:
     """What `darwo score` writes for the same log."""
-    decisions = decider.decide_many(impressions_from_frame(frame, settings))
+    decisions = decider.decide_many(impressions_from_frame(frame, for_scoring(settings)))
     return decisions.to_table().to_pandas(use_threads=False)

@@ -49,8 +49,8 @@ def repeats(ids: pa.Array, offsets: Ints) -> Ints:
         return np.empty((0, 2), np.int64)
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
     later = np.flatnonzero(firsts[groups] != np.arange(len(keys)))
-    pairs = np.column_stack([later, firsts[groups[later]]])
-    return pairs[np.array(pc.equal(ids.take(later), ids.take(pairs[:, 1])))]
+    pairs: Ints = np.column_stack([later, firsts[groups[later]]])
+    return pairs.compress(np.array(pc.equal(ids.take(later), ids.take(pairs[:, 1]))), axis=0)
 
 
 def _buffers(ids: pa.Array) -> tuple[Bytes, Ends]:

@@ -185,8 +185,8 @@ class Log:
 
     def _split_recent(self, files: list[File | Frame], wanted: Wanted, since: Since) -> None:
         """Parquet's statistics rule out most rows. Where they do not tell, the times are read."""
-        tasks = (partial(latest_in_footer, f, wanted) for f in files if isinstance(f, File))
-        stated = [time for time in self._pool.run(tasks) if time]
+        footers = (partial(latest_in_footer, f, wanted) for f in files if isinstance(f, File))
+        stated = [time for time in self._pool.run(footers) if time]
         window = Window.of(since, max(stated, default=0))
         self._split(files, replace(wanted, earliest=window.read_from))
         while len(stated) < len(files):

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -18,9 +18,10 @@ from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Model
 from darwo.settings.schema import Settings
+from darwo.tables.columns import for_scoring
 from darwo.tables.findings import Findings
 from darwo.tables.grouping import id_order_key
-from darwo.tables.log import open_log
+from darwo.tables.log import Log, open_log
 from darwo.tables.sources import File, Location, PathOrUrl, Source, list_files, members, shown
 from darwo.tables.write import write_table, writer_for
 
@@ -63,12 +64,21 @@ def score_log(
     scheduler: str | None = None,
 ) -> int:
     """The same impressions give the same file, however the log lays them out. Returns how many."""
-    with open_log(source, settings, scheduler) as log:
+    with sorted_decisions(model, version, source, settings, scheduler) as (log, tables):
+        write_table(target, tables)
+    return log.impressions
+
+
+@contextmanager
+def sorted_decisions(
+    model: Model, version: str, source: Source, settings: Settings, scheduler: str | None
+) -> Iterator[tuple[Log, Iterator[pa.Table]]]:
+    """The open log, and its decisions in order of id."""
+    with open_log(source, for_scoring(settings), scheduler) as log:
         parent = log.folder.path if log.folder.is_local else None
         with tempfile.TemporaryDirectory(prefix="darwo-", dir=parent) as folder:
             decided = log.map(partial(_decisions, model, version), "Scoring")
-            write_table(target, _sorted_by_id(decided, Path(folder)))
-    return log.impressions
+            yield log, _sorted_by_id(decided, Path(folder))
 
 
 def _decisions(model: Model, version: str, impressions: Impressions) -> pa.Table:

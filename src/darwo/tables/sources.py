@@ -227,11 +227,11 @@ def _find(folder: Location, oldest: str) -> dict[str, Any]:
     """Everything in a folder, but for dated folders and files whose names sort before `oldest`."""
     if not oldest:
         return dict(folder.fs.find(folder.path, withdirs=True, detail=True))
-    found, top = {}, (folder / "").path
+    found: dict[str, Any] = {}
     for name in folder.names():
         if not _is_marker(name) and not (DATED_FOLDER.fullmatch(name) and name < oldest[:10]):
             found |= _find(folder / name, "")
-    names = {path: path.removeprefix(top) for path in found}
+    names = {path: path.removeprefix((folder / "").path) for path in found}
     old = {path for path, name in names.items() if DATED_FILE.fullmatch(name) and name < oldest}
     return {path: info for path, info in found.items() if path not in old}
 
