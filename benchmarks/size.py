@@ -1,6 +1,6 @@
 """Time and peak memory of the commands that stream a log, as whole processes.
 
-The larger log has a million impressions by default, and needs about 30 GB of temporary disk.
+The larger log has a million impressions by default, and needs about 40 GB of temporary disk.
 """
 
 import argparse
@@ -94,6 +94,8 @@ def main(impressions=1_000_000):
         f"\nOn the larger log, `score` takes {score.wall / read.wall:.1f} times the wall time of "
         f"PyArrow's read, and {score.cpu / read.cpu:.1f} times its CPU time."
     )
+    shuffled = measured["`score`, rows shuffled"]
+    print(f"On shuffled rows it takes {shuffled.cpu / score.cpu:.1f} times the CPU time.")
 
 
 if __name__ == "__main__":

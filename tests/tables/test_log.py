@@ -1,4 +1,4 @@
-"""However a log is cut into pieces, each impression comes once and whole."""
+"""However a log is cut into partitions, each impression comes once and whole."""
 
 import os
 import tempfile
@@ -21,7 +21,7 @@ LOG = clean_log(60)
 
 
 @pytest.fixture(autouse=True)
-def small_pieces(monkeypatch):
+def small_partitions(monkeypatch):
     monkeypatch.setattr(log_module, "PARTITION_ROWS", 50)
 
 
@@ -56,7 +56,7 @@ def test_parts_of_a_shuffled_log_stay_small(tmp_path, monkeypatch, most_ids):
     assert_holds(Impressions.concat(parts), log)
 
 
-def test_a_clash_between_distant_pieces_is_found_and_no_result_follows_a_fault(tmp_path):
+def test_a_clash_between_distant_partitions_is_found_and_no_result_follows_a_fault(tmp_path):
     path = tmp_path / "log.parquet"
     pd.concat([LOG, LOG[:1].assign(price=1.0)]).to_parquet(path, row_group_size=50)
     (fault,), _ = findings_of(path)

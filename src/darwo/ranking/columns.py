@@ -43,7 +43,7 @@ REQUEST_COLUMNS = (
 )
 """What a request says of each candidate, in the order that a decision takes them."""
 
-SAMPLE_WEIGHT = Column("sample_weight", required=False, low=math.ulp(0))
+SAMPLE_WEIGHT = Column("sample_weight", required=False, low=math.ulp(0), high=1e12)
 """How many impressions this one stands for. An empty cell is 1."""
 MODEL_VERSION = Column("model_version", "text", required=False, null_words=True)
 """The darwo model that served the impression. Empty if the team's own ranker did."""

@@ -174,9 +174,14 @@ class Log:
         return scans, [partial(partitions.scan_bucket, spills, i, self._plan) for i in buckets]
 
     def _split(self, files: list[File | Frame], wanted: Wanted) -> None:
-        tasks = (partial(partitions.split, f, wanted, self.folder, PARTITION_ROWS) for f in files)
+        groups = [[file] for file in files if not file.is_small_and_dated]
+        small = [file for file in files if file.is_small_and_dated]
+        groups += [
+            small[at : at + _PARTITION_FILES] for at in range(0, len(small), _PARTITION_FILES)
+        ]
+        tasks = (partial(partitions.split, g, wanted, self.folder, PARTITION_ROWS) for g in groups)
         self._chunks: list[Chunk] = []
-        with progress.step("Opening the log", len(files)) as advance:
+        with progress.step("Opening the log", len(groups)) as advance:
             for findings, chunks in self._pool.run(tasks):
                 self.findings.update(findings)
                 self._chunks += chunks
@@ -185,7 +190,9 @@ class Log:
 
     def _split_recent(self, files: list[File | Frame], wanted: Wanted, since: Since) -> None:
         """Parquet's statistics rule out most rows. Where they do not tell, the times are read."""
-        footers = (partial(latest_in_footer, f, wanted) for f in files if isinstance(f, File))
+        asked = [file for file in files if not file.is_small_and_dated]
+        asked += [file for file in files if file.is_small_and_dated][-8:]  # The newest.
+        footers = (partial(latest_in_footer, f, wanted) for f in asked if isinstance(f, File))
         stated = [time for time in self._pool.run(footers) if time]
         window = Window.of(since, max(stated, default=0))
         self._split(files, replace(wanted, earliest=window.read_from))

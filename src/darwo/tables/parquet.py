@@ -56,7 +56,7 @@ def read_parquet(file: File, wanted: Wanted, findings: Findings) -> Iterator[Cel
             stats = footer.metadata.row_group(group)
             values = max(stats.column(at).num_values for at in range(stats.num_columns))
             rows = max(_BATCH_VALUES * stats.num_rows // values, 1)
-            for batch in parquet.iter_batches(rows, [group], stored):
+            for batch in parquet.iter_batches(rows, [group], stored, use_threads=values > rows):
                 origins, column_at = first + np.arange(len(batch)), partial(_column, batch, names)
                 first += len(batch)
                 if is_nested:

@@ -8,7 +8,7 @@ shuffled log spills them all.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from darwo.settings.reading import ReadingSettings
 from darwo.tables import scratch
 from darwo.tables.cells import Cells, is_decision_log
 from darwo.tables.columns import Wanted
-from darwo.tables.findings import ORIGIN, Findings
+from darwo.tables.findings import ORIGIN, Findings, file_and_row
 from darwo.tables.formats import read_cells, reading
 from darwo.tables.grouping import impressions_of, last_answers, within_limit
 from darwo.tables.kernels import NO_IDS, Hashes, among, distinct, hashes
@@ -84,22 +84,24 @@ class Scanned(NamedTuple):
 
 
 def split(
-    file: File | Frame, wanted: Wanted, folder: Location, rows: int
+    files: Sequence[File | Frame], wanted: Wanted, folder: Location, rows: int
 ) -> tuple[Findings, list[Chunk]]:
-    """The file in chunks of about `rows`."""
-    findings = Findings()
+    """Chunks of about `rows`. Several files are copied into one, to be opened only once."""
+    findings, file = Findings(), files[0]
     scratch.check_open(folder)
-    if isinstance(file, File):
+    if isinstance(file, File) and len(files) == 1:
         with reading(file.index, findings):
             if is_parquet(file) and (found := row_groups(file, wanted, findings, rows)) is not None:
                 return findings, [*found]
     chunks: list[Chunk] = []
     if not findings.faulty:
-        for cells in _joined(read_cells(file, wanted, findings), rows, folder):
+        batches = (cells for one in files for cells in read_cells(one, wanted, findings))
+        for cells in _joined(batches, rows, folder):
             location = folder / f"cells-{file.index}-{len(chunks)}"
             scratch.write(location, [cells])
+            index, _ = file_and_row(cells[ORIGIN][0].as_py())
             columns = set(cells.column_names)
-            chunks.append(Staged(file.index, len(cells), columns, is_decision_log(cells), location))
+            chunks.append(Staged(index, len(cells), columns, is_decision_log(cells), location))
     return findings, chunks
 
 
@@ -162,16 +164,12 @@ def scan_bucket(
 def _loaded(
     partition: Partition, columns: Sequence[Column], plan: LogPlan, findings: Findings, coded: bool
 ) -> Iterator[Cells]:
-    """The rows that may be in the window. A decision log's many small files come as one table."""
-    tables = []
+    """The rows that may be in the window."""
     for chunk in partition:
         with reading(chunk.file_index, findings):
-            tables.append(chunk.load([column.name for column in columns], coded))
-    for _, alike in groupby(tables, lambda one: one.schema if is_decision_log(one) else id(one)):
-        cells = pa.concat_tables(alike)
-        cells = plan.window.rows(cells, plan.reading) if plan.window else cells
-        if len(cells):
-            yield cells
+            cells = chunk.load([column.name for column in columns], coded)
+            if len(cells := plan.window.rows(cells, plan.reading) if plan.window else cells):
+                yield cells
 
 
 def _finish(runs: Runs, plan: LogPlan, findings: Findings, function: Function | None) -> Scanned:
@@ -199,7 +197,8 @@ def _joined(batches: Iterable[Cells], rows: int, folder: Location) -> Iterator[C
     held: list[Cells] = []
     for cells in filter(len, batches):
         scratch.check_open(folder)  # So that Ctrl-C need not wait for the end of the file.
-        if held and (cells.schema != held[0].schema or sum(map(len, held)) >= rows):
+        differs = held and not cells.schema.equals(held[0].schema, check_metadata=True)
+        if differs or sum(map(len, held)) >= rows:
             yield pa.concat_tables(held)
             held = []
         held.append(cells)

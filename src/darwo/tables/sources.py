@@ -88,6 +88,13 @@ class File:
     location: Location
     version: str
     """Differs once the file has changed."""
+    size: int = 0
+
+    @property
+    def is_small_and_dated(self) -> bool:
+        """Whether it is like the many files that a decision log flushes."""
+        name = "/".join(self.location.path.rsplit("/", 2)[-2:])
+        return self.size < 1 << 18 and bool(DATED_FILE.fullmatch(name))
 
     @property
     def origin(self) -> int:
@@ -124,6 +131,7 @@ class Frame:
     index: int
     name: str
     table: InMemory
+    is_small_and_dated = False
 
     @property
     def partition(self) -> dict[str, str | None]:
@@ -159,7 +167,7 @@ def list_files(source: Source, findings: Findings, oldest: Oldest = None) -> lis
             location = Location(root.fs, path)
             if (real := location.resolved) not in seen:
                 seen.add(real)
-                files.append(File(len(files), label, location, str(info)))
+                files.append(File(len(files), label, location, str(info), info["size"] or 0))
     if not files:
         raise InputError("The list of paths is empty. Name a file or a folder.")
     return files
@@ -205,7 +213,7 @@ def _entries(
     for path, info in found.items():
         inner = PurePosixPath(path.removeprefix(top).lstrip("/"))
         label = os.path.join(name, printable(str(inner)))
-        if inner.name in ("_delta_log", ".hoodie") or inner.match("metadata/*.metadata.json"):
+        if inner.name in ("_delta_log", ".hoodie") or path.endswith(".metadata.json"):
             raise InputError(
                 f"{name} is a Delta, Hudi or Iceberg table, whose files include deleted rows. "
                 "Export it as plain Parquet."
