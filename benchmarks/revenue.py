@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from darwo import frameworks
-from darwo.evaluation.lifts import evaluate
+from darwo.evaluation.judging import evaluate
 from darwo.ranking.model import Prices, Rule
 from darwo.settings.schema import Settings
 from darwo.simulation.traffic import MARKETS, simulate

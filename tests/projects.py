@@ -6,7 +6,7 @@ from functools import cache
 import pyarrow as pa
 import pytest
 
-from darwo.evaluation.lifts import evaluate
+from darwo.evaluation.judging import evaluate
 from darwo.project import Project
 from darwo.ranking.model import Goal, Model, Placement, Rule, WeightOnly
 from darwo.registry.models import Registry

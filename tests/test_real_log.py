@@ -22,7 +22,7 @@ def test_train_on_the_first_70_percent_then_promote_score_and_serve(cli, project
 
     later, ranker = log[~is_early], darwo.load(project=project.root)
     scored = ranker.score(later).set_index("impression_id")
-    ours, current = np.zeros(4), np.zeros(4)
+    ours, current = np.zeros(5), np.zeros(5)
     with launch(project) as url, httpx.Client(base_url=url, trust_env=False) as client:
         for number, (name, rows) in enumerate(later.groupby("impression_id")):
             items, columns = rows["item_id"].tolist(), rows[NUMBERS].to_numpy().T
@@ -40,4 +40,4 @@ def test_train_on_the_first_70_percent_then_promote_score_and_serve(cli, project
 
     assert ours[1] >= 1.07 * current[1]
     assert ours[2] >= 0.995 * current[2]
-    assert ours[1] + ours[3] >= 0.9975 * (current[1] + current[3])
+    assert ours[3] >= 0.9975 * current[3]

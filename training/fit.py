@@ -2,8 +2,6 @@
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from darwo.ranking.model import Model
 from darwo.settings.file import overridden
 from darwo.training.calibration.prices import GoalOutOfReachError
@@ -13,12 +11,7 @@ from darwo.training.problem import Problem
 
 def fit_model(problem: Problem, policy: str) -> Model:
     """A model that decides with candidates. Raises GoalOutOfReachError."""
-    return model_of(problem, policy, fit_or_advise(problem, policy))
-
-
-def model_of(problem: Problem, policy: str, fitted: Fitted) -> Model:
-    model = problem.model(fitted.rule)
-    return replace(model, policy=policy, quality_thresholds=problem.settings.quality_thresholds)
+    return problem.model(fit_or_advise(problem, policy).rule, policy)
 
 
 def fit_or_advise(problem: Problem, policy: str) -> Fitted:
@@ -28,17 +21,17 @@ def fit_or_advise(problem: Problem, policy: str) -> Fitted:
         budget = _budget_that_works(problem, policy)
         raise GoalOutOfReachError(
             f"No prices let the {policy} policy meet the goal within a KL budget of "
-            f"{problem.kl_budget:g}. {remedy}"
-            + ("." if budget is None else f", or use --kl-budget {budget:g}.")
+            f"{problem.budget.kl_budget:g}. {remedy}, or use --kl-budget {budget}."
         ) from None
 
 
-def _budget_that_works(problem: Problem, policy: str) -> float | None:
+def _budget_that_works(problem: Problem, policy: str) -> str:
+    """The default budget always does, since it allows today's slates."""
     for share in (0.9, 0.99, 1.0):
         budget = problem.current_kl(share)
-        if budget > problem.kl_budget:
+        if budget > problem.budget.kl_budget:
             looser = overridden(problem.settings, kl_budget=budget)
             with suppress(GoalOutOfReachError):
-                fit_policy(Problem(problem.impressions, looser), policy)
-                return budget
-    return None
+                fit_policy(Problem(problem.impressions, looser, problem.today), policy)
+                return f"{budget:g}"
+    return "unset"

@@ -1,4 +1,4 @@
-"""What every policy is fitted to: impressions, a placement and a goal."""
+"""What every policy is fitted to: impressions, today's ranking of them, and a goal."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -6,97 +6,168 @@ from decimal import ROUND_CEILING, Context
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from darwo.errors import InputError
+from darwo.evaluation.baseline import Baseline
+from darwo.evaluation.evidence import Evidence
+from darwo.evaluation.lifts import group_sums
 from darwo.ranking.decider import Decider
 from darwo.ranking.decisions import Decisions
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Floats, Goal, Model, Placement, Rule, WeightOnly, usual_slot_weights
+from darwo.ranking.measures import AD_REVENUE, MEASURE_COUNT
+from darwo.ranking.model import Floats, Ints, Mask, Model, Prices, Rule, SegmentKey, SegmentRule
 from darwo.ranking.slate_options import SlateOptions, slate_options
 from darwo.settings.schema import Settings
+from darwo.training.calibration.choices import Choices
 from darwo.training.calibration.target import Target
+from darwo.training.today import assumed_ranking
 
-
-def placement_of(settings: Settings) -> Placement:
-    return Placement(
-        slot_weights=tuple(settings.slot_weights or usual_slot_weights(settings.slots)),
-        current_weight=settings.current_weight,
-        min_weight=settings.min_weight,
-        max_weight=settings.max_weight,
-        fee_rate=settings.fee_rate,
-        currency_rates=settings.currency_rates,
-    )
+FEWEST_TO_CALIBRATE = 200
+"""Impressions. Smaller segments share one set of prices."""
+_FEWEST_SHARING = 100
+"""With fewer impressions than this, those get the mean of the other segments' prices."""
+_MOST_SEGMENTS = 200
 
 
 class Problem:
-    """Holds the impressions after the quality filter, and what policies share about them."""
+    """The goal holds in each group: every segment in `segments`, and last, all the others.
 
-    def __init__(self, impressions: Impressions, settings: Settings) -> None:
+    `today` is the ranking to improve on, by default the one that the settings describe.
+    """
+
+    def __init__(
+        self,
+        impressions: Impressions,
+        settings: Settings,
+        today: Model | None = None,
+        evidence: Evidence | None = None,
+        segments: list[SegmentKey] | None = None,
+    ) -> None:
         if settings.quality_thresholds and impressions.quality is None:
             raise InputError(
                 "The settings or the champion have a quality filter, but the log has no quality "
                 "column. Add it, name it under [columns], or set quality_thresholds = {}."
             )
-        self.settings, self.placement = settings, placement_of(settings)
-        self.goal = Goal(settings.max_purchase_loss, settings.max_revenue_loss)
-        self.impressions = impressions.filtered(settings.quality_thresholds)
-        self.current = self.decide(Rule(0.0, fixed_weight=settings.current_weight))
-        self.target = Target(self.goal, self.current.earnings.sum(axis=0))
-        if self.target.current[0] == 0:
+        self.settings, self.goal = settings, settings.goal
+        self.today = replace(today or assumed_ranking(settings), goal=self.goal)
+        self.placement = self.today.placement
+        self.baseline = Baseline(self.today, impressions, evidence)
+        self.impressions = self.baseline.impressions
+        if not self.baseline.earnings[:, AD_REVENUE.column].any():
             raise InputError(
-                "The current weight earns no ad revenue on this log, so there is nothing to "
+                "Today's ranking earns no ad revenue on this log, so there is nothing to "
                 "improve on. Check price, ptr, ad_rate and any quality thresholds."
             )
 
-    def model(self, rule: Rule) -> Model:
-        """A bare model, for impressions that are already filtered."""
-        return Model(
-            policy="",
-            placement=self.placement,
-            goal=self.goal,
-            rule=rule,
-            weight_only=WeightOnly(self.placement.current_weight),
+        segment, keys = self.impressions.segments
+        shown = self.impressions.sizes > 0
+        self.segments = self._large_segments() if segments is None else segments
+        group_of = {key: group for group, key in enumerate(self.segments)}
+        self.group = np.array([group_of.get(key, len(group_of)) for key in keys], np.int64)[segment]
+        sizes, self.traffic = self.by_group(np.c_[shown, shown * self.impressions.weights]).T
+        self.target = Target(self.goal, self.by_group(self.baseline.earnings), sizes)
+        self.is_calibrated: Mask = np.ones(len(sizes), bool)
+        self.is_calibrated[-1] = not self.segments or sizes[-1] >= _FEWEST_SHARING
+
+    def on(self, impressions: Impressions) -> "Problem":
+        """The same problem on other impressions, such as the held-out ones."""
+        return Problem(
+            impressions, self.settings, self.today, self.baseline.evidence, self.segments
         )
 
-    def decide(self, rule: Rule) -> Decisions:
-        return Decider(self.model(rule)).decide_many(self.impressions)
+    def model(self, rule: Rule, policy: str = "") -> Model:
+        return replace(self.today, policy=policy, rule=rule)
 
-    def totals(self, rule: Rule) -> Floats:
-        """Ad revenue, purchases and organic revenue under the rule, computed on every core."""
-        decider = Decider(self.model(rule))
+    def decide(self, rule: Rule) -> Decisions:
+        return self.baseline.decide(self.model(rule))
+
+    def earnings(self, rule: Rule) -> Floats:
+        """Each impression's, times its sample weight, computed on every core."""
+        decider = Decider(replace(self.model(rule), quality_thresholds={}))
         with ThreadPoolExecutor(len(self._parts)) as threads:
-            parts = [decided.earnings for decided in threads.map(decider.decide_many, self._parts)]
-        return np.asarray(np.concatenate(parts).sum(axis=0))
+            decided = threads.map(lambda part: decider.decide_many(*part), self._parts)
+            earned = np.concatenate([part.earnings for part in decided])
+        return np.asarray(earned * self.impressions.weights[:, None])
+
+    def by_group(self, values: Floats) -> Floats:
+        return group_sums(values, self.group, len(self.segments) + 1)
+
+    def meets_goal(self, rule: Rule) -> bool:
+        """On these impressions, in every group that is large enough to calibrate."""
+        slack = self.target.slack(self.by_group(self.earnings(rule)))
+        return bool(slack[self.is_calibrated].min() >= 0)
+
+    @staticmethod
+    def segment_rule(rule: Rule, key: SegmentKey) -> SegmentRule:
+        own = rule.at(key)
+        return SegmentRule(*key, own.prices, own.fixed_weight, own.tolerance, own.keeps_today)
 
     @cached_property
     def slate_options(self) -> SlateOptions:
-        return slate_options(self.impressions, self.placement)
+        return slate_options(self.baseline.batch)
+
+    def choices(self, rule: Rule) -> Choices:
+        """The slates that some weight gives within the rule's budget."""
+        options, today = self.slate_options, self.baseline.at_todays_weight
+        weights = self.impressions.weights[:, None]
+        if rule.purchase_floor:
+            return self._sampled_choices(rule)
+        least = np.full(len(weights), np.inf)
+        np.minimum.at(least, options.impression, options.kl)
+        budget = np.maximum(rule.kl_budget, today.kl if rule.allows_today else least)
+        allowed = np.flatnonzero(options.kl <= budget[options.impression])
+        impression = options.impression[allowed]
+        choices = Choices.of(
+            impression, self.group, options.earnings[allowed] * weights[impression]
+        )
+        return choices.with_slates(today.earnings * weights) if rule.allows_today else choices
 
     def current_kl(self, share: float) -> float:
-        """The KL that this share of impressions keeps to under the current weight."""
+        """The KL that this share of impressions keeps to under today's weight."""
         # With one candidate or none, KL is 0 whatever the weight, and says nothing of a budget.
-        kl = self.current.kl[self.impressions.sizes > 1]
+        kl = self.baseline.at_todays_weight.kl[self.impressions.sizes > 1]
         return _rounded_up(np.quantile(kl, share)) if len(kl) else 0.0
 
     @cached_property
-    def kl_budget(self) -> float:
-        return self.current_kl(0.9) if self.settings.kl_budget is None else self.settings.kl_budget
+    def budget(self) -> Rule:
+        """A rule with only the KL budget. One that the user set is hard, as in the paper."""
+        if self.settings.kl_budget is None:
+            return Rule(self.current_kl(0.9), allows_today=True)
+        return Rule(self.settings.kl_budget)
 
     @cached_property
     def paper_kl_budget(self) -> float:
         """As set, or else the median KL over all weights."""
         if self.settings.kl_budget is not None:
             return self.settings.kl_budget
-        widths = self.slate_options.end - self.slate_options.start
-        return _rounded_up(
-            np.quantile(self.slate_options.kl, 0.5, weights=widths, method="inverted_cdf")
-        )
+        options = self.slate_options
+        widths = options.end - options.start
+        return _rounded_up(np.quantile(options.kl, 0.5, weights=widths, method="inverted_cdf"))
+
+    def _large_segments(self) -> list[SegmentKey]:
+        segment, keys = self.impressions.segments
+        if len(keys) == 1 or not self.settings.goal_by_segment:
+            return []
+        sizes = np.bincount(segment[self.impressions.sizes > 0], minlength=len(keys))
+        by_size = sorted(zip((-sizes).tolist(), keys, strict=True))[:_MOST_SEGMENTS]
+        return [key for size, key in by_size if -size >= FEWEST_TO_CALIBRATE]
+
+    def _sampled_choices(self, rule: Rule) -> Choices:
+        """Under a purchase floor, few slates along the weight are allowed: ask the policy."""
+        choices = Choices.of(np.empty(0, np.int64), self.group, np.empty((0, MEASURE_COUNT)))
+        _, purchases, revenue, _ = self.target.today.sum(axis=0)
+        for dearness, organic in ((0, 0), (0, 1), (0.3, 0.3), (1, 0.7), (100, 1)):
+            prices = Prices(float(dearness * revenue / purchases), organic)
+            choices = choices.with_slates(self.earnings(replace(rule, prices=prices, segments=())))
+        return choices
 
     @cached_property
-    def _parts(self) -> list[Impressions]:
+    def _parts(self) -> list[tuple[Impressions, Ints]]:
         count = len(self.impressions)
         size = max(2000, -(-count // (os.cpu_count() or 1)))
-        return [self.impressions.part(slice(at, at + size)) for at in range(0, count, size)]
+        spans = (slice(at, at + size) for at in range(0, count, size))
+        return [(self.impressions.part(span), self.baseline.slots[span]) for span in spans]
 
 
 def _rounded_up(kl: np.floating) -> float:

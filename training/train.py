@@ -1,32 +1,35 @@
-"""One training: from a log to a registered challenger, tracked as an MLflow run."""
+"""One training: from a log to a registered challenger."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from darwo import progress
-from darwo.evaluation.gate import gate_failures
-from darwo.evaluation.lifts import Change, Evaluation, Lift, evaluate
+from darwo.evaluation.baseline import Baseline
+from darwo.evaluation.gate import for_registry, gate_failures
+from darwo.evaluation.judging import if_adverse, judge
+from darwo.evaluation.lifts import Change, Evaluation
 from darwo.health import check_feast
 from darwo.project import Project
 from darwo.ranking.model import Model
-from darwo.registry.models import CHAMPION, Registry
+from darwo.registry.corrections import log_correction
+from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.stored import BrokenModelError
-from darwo.registry.tracking import Run
 from darwo.settings.file import overridden
 from darwo.settings.schema import Settings
-from darwo.tables.sources import shown
-from darwo.training.dataset import Dataset, load_dataset
-from darwo.training.fit import fit_or_advise, model_of
-from darwo.training.policies import Regression, check_name
-from darwo.training.problem import Problem
+from darwo.tables.sources import Source, shown
+from darwo.training import runs
+from darwo.training.dataset import load_dataset
+from darwo.training.fit import fit_or_advise
+from darwo.training.policies import PAPERS, check_name
+from darwo.training.today import SegmentToday
 from darwo.training.weight_only.features import fit_and_publish
 
 _REFERENCES = ("ols", "gbt")
 """The paper's regressors, which every training tracks beside its own."""
+_REFERENCE_IMPRESSIONS = 1500
 
 
 @dataclass(frozen=True)
@@ -35,97 +38,107 @@ class Trained:
     run_id: str
     model: Model
     impressions: int
+    today: list[SegmentToday]
     evaluation: Evaluation
-    without_candidates: dict[str, Change]
+    without_candidates: dict[str, Evaluation]
+    if_adverse: Change | None
+    """Where ptr is taken on trust: the result if higher ad rates sold less than it says."""
     gate_failures: list[str]
+    kept_from_champion: dict[str, Any]
+    notes: list[str]
 
 
-def train(project: Project, source: str, scheduler: str | None = None) -> Trained:
+def train(
+    project: Project,
+    source: Source,
+    scheduler: str | None = None,
+    outcomes: Source | None = None,
+    since: str | None = None,
+) -> Trained:
     """Nothing is stored until the model is fitted, and the challenger moves last."""
     registry = Registry(project)
     # Wrong settings and unreachable stores fail before the long work.
     check_name(project.settings.policy)
     check_feast(project)
-    settings = with_champions_filter(registry, project.settings)
+    champion, serving = models_in_service(registry)
+    kept = kept_settings(champion, project.settings)
+    settings = overridden(project.settings, **kept)
 
-    dataset = load_dataset(source, settings, scheduler, observe=True)
-    problem = Problem(dataset.fit, settings)
-    policies = dict.fromkeys([settings.policy, *_REFERENCES])
-    with progress.step("Fitting and calibrating", len(policies)) as advance:
-        judged: dict[str, tuple[Model, Evaluation, Regression | None]] = {}
-        for policy in policies:
-            fitted = fit_or_advise(problem, policy)
-            model = model_of(problem, policy, fitted)
-            judged[policy] = model, evaluate(model, dataset.holdout), fitted.regression
-            advance(1)
-    model, evaluation, _ = judged[settings.policy]
+    dataset = load_dataset(
+        source, settings, scheduler, observe=True, outcomes=outcomes, since=since, serving=serving
+    )
+    problem = dataset.problem(settings)
+    with progress.step("Fitting and calibrating"):
+        fitted, later = fit_or_advise(problem, settings.policy), problem.on(dataset.holdout)
+        model = problem.model(fitted.rule, settings.policy)
+        evaluation = judge(model, later.baseline)
+        regressors = [(model, evaluation, fitted.regression)]
+        few = problem.on(dataset.fit.thinned(_REFERENCE_IMPRESSIONS))
+        judges = Baseline(problem.today, dataset.holdout.thinned(_REFERENCE_IMPRESSIONS))
+        for policy in (name for name in _REFERENCES if name != settings.policy):
+            reference = fit_or_advise(few, policy)
+            own = few.model(reference.rule, policy)
+            regressors.append((own, judge(own, judges), reference.regression))
     weight_only, without_candidates, r2 = fit_and_publish(project, dataset, problem)
     model = replace(model, weight_only=weight_only)
-
-    parameters = _parameters(model, dataset) | {"log": shown(source)}
     failures = gate_failures(evaluation, model.goal, settings)
+
+    parameters = runs.parameters(model, dataset) | {"log": shown(source)}
     with (
         progress.step("Registering the model"),
         registry.tracking.run(f"train {model.policy}", params=parameters) as run,
     ):
-        run.log(metrics=_metrics(evaluation))
-        for known, change in without_candidates.items():
-            run.log(metrics=_metrics(change, f"weight_endpoint_{known}_"))
-        run.log(metrics={f"weight_endpoint_{name}_r2": found for name, found in r2.items()})
-        for own_model, own_evaluation, regression in judged.values():
+        runs.log_results(run, evaluation, without_candidates, r2)
+        for own, judged, regression in regressors:
             if regression:
-                _track(run, regression, _parameters(own_model, dataset), _metrics(own_evaluation))
-        version = registry.register(model, run, dataset.holdout, evaluation, not failures)
+                runs.log_regressor(run, regression, runs.parameters(own, dataset), judged)
+        if dataset.evidence and model.correction:
+            model = replace(
+                model, correction=log_correction(run, model.correction, dataset.evidence)
+            )
+        stored = for_registry(evaluation, model.goal)
+        version = registry.register(model, run, dataset.holdout, stored, not failures)
     return Trained(
-        version, run.id, model, dataset.impressions, evaluation, without_candidates, failures
+        version=version,
+        run_id=run.id,
+        model=model,
+        impressions=dataset.impressions,
+        today=dataset.today,
+        evaluation=evaluation,
+        without_candidates=without_candidates,
+        if_adverse=None if model.correction else if_adverse(model, dataset.holdout),
+        gate_failures=failures,
+        kept_from_champion=kept,
+        notes=dataset.notes,
     )
 
 
-def with_champions_filter(registry: Registry, settings: Settings) -> Settings:
-    """A retrained model keeps the quality filter that a study gave the champion, unless set."""
-    champion = registry.aliases().get(CHAMPION)
-    if champion and "quality_thresholds" not in settings.model_fields_set:
-        with suppress(BrokenModelError):
-            thresholds = registry.load(champion).quality_thresholds
-            return overridden(settings, quality_thresholds=thresholds)
-    return settings
+def models_in_service(registry: Registry) -> tuple[Model | None, Model | None]:
+    """The champion, and the model that may have ranked a log: before any champion, a challenger."""
+    aliases = registry.aliases()
+    version = aliases.get(CHAMPION) or aliases.get(CHALLENGER)
+    with suppress(BrokenModelError):
+        if version:
+            model = registry.load(version)
+            return model if CHAMPION in aliases else None, model
+    return None, None
 
 
-def _parameters(model: Model, dataset: Dataset) -> dict[str, object]:
-    return {
-        "policy": model.policy,
-        "data_fingerprint": dataset.fingerprint,
-        "impressions": dataset.impressions,
-        "fit_impressions": len(dataset.fit),
-        "holdout_impressions": len(dataset.holdout),
-        "kl_budget": model.rule.kl_budget,
-        "purchase_price": model.rule.prices.purchase,
-        "organic_price": model.rule.prices.organic,
-        "purchase_floor": model.rule.purchase_floor,
-        "quality_thresholds": model.quality_thresholds,
-        **asdict(model.goal),
-        **asdict(model.placement),
+def kept_settings(champion: Model | None, settings: Settings) -> dict[str, Any]:
+    """The champion's policy, goal and filter, where they differ and the settings do not say."""
+    if champion is None:
+        return {}
+    rule = champion.rule
+    own = asdict(champion.goal) | {
+        "policy": champion.policy,
+        "purchase_floor": rule.purchase_floor,
+        "quality_thresholds": champion.quality_thresholds,
     }
-
-
-def _metrics(evaluation: Evaluation | Change, prefix: str = "") -> dict[str, float]:
-    metrics: dict[str, float] = {}
-    for name, found in asdict(evaluation).items():
-        if isinstance(found, Lift):
-            lift = f"{prefix}{name}_lift"
-            metrics |= {lift: found.value, f"{lift}_low": found.low, f"{lift}_high": found.high}
-        else:
-            metrics[prefix + name] = found
-    return metrics
-
-
-def _track(
-    parent: Run, regression: Regression, parameters: dict[str, object], metrics: dict[str, float]
-) -> None:
-    with parent.tracking.run(regression.name, parent, parameters | regression.parameters) as run:
-        run.log(metrics=metrics | {"r2": regression.r2})
-        if regression.booster:
-            with TemporaryDirectory() as folder:
-                file = Path(folder, "booster.ubj")
-                file.write_bytes(regression.booster)
-                run.log_file(file)
+    # Format 1 does not say whether its budget was set or taken from the log.
+    if champion.format_version > 1 and not rule.allows_today and champion.policy not in PAPERS:
+        own["kl_budget"] = rule.kl_budget
+    return {
+        name: value
+        for name, value in own.items()
+        if name not in settings.model_fields_set and value != getattr(settings, name)
+    }

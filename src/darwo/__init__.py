@@ -3,28 +3,44 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from darwo.errors import DarwoError, InputError
+from darwo.errors import DarwoError, InputError, RefusedError, StoreError
 
 if TYPE_CHECKING:
-    from darwo.ranking.decision import Decision
-    from darwo.ranking.greedy import best_weight
-    from darwo.ranking.relevance import kl_divergence
-    from darwo.serving.ranker import Ranker, load
-    from darwo.training.afa.results import ArmResult
-    from darwo.training.afa.tuner import Tuner
+    from darwo.api import rollout as rollout
+    from darwo.api.build import build as build
+    from darwo.api.check import check as check
+    from darwo.api.promote import promote as promote
+    from darwo.api.rollback import rollback as rollback
+    from darwo.api.score import score as score
+    from darwo.api.status import status as status
+    from darwo.api.train import train as train
+    from darwo.ranking.decision import Decision as Decision
+    from darwo.ranking.greedy import best_weight as best_weight
+    from darwo.ranking.relevance import kl_divergence as kl_divergence
+    from darwo.serving.ranker import Ranker as Ranker
+    from darwo.serving.ranker import load as load
+    from darwo.training.afa.results import ArmResult as ArmResult
+    from darwo.training.afa.tuner import Tuner as Tuner
 
-__all__ = [
-    "ArmResult",
-    "DarwoError",
-    "Decision",
-    "InputError",
-    "Ranker",
-    "Tuner",
-    "best_weight",
-    "kl_divergence",
-    "load",
-]
-
+_FUNCTIONS = (
+    "build",
+    "check",
+    "compare",
+    "doctor",
+    "evaluate",
+    "explain",
+    "lift",
+    "promote",
+    "rollback",
+    "score",
+    "simulate",
+    "slots",
+    "status",
+    "steer",
+    "train",
+)
+_GROUPS = ("ptr", "rollout")
+"""Commands with subcommands, each a module of functions."""
 # Imported on first use, so that `import darwo` loads no framework and compiles nothing.
 _HOMES = {
     "ArmResult": "training.afa.results",
@@ -34,17 +50,17 @@ _HOMES = {
     "best_weight": "ranking.greedy",
     "kl_divergence": "ranking.relevance",
     "load": "serving.ranker",
-    **{
-        name: f"api.{name}"
-        for name in ("check", "compare", "lift", "promote", "rollback", "score", "status", "train")
-    },
+    **{name: f"api.{name}" for name in (*_FUNCTIONS, *_GROUPS)},
 }
+__all__ = ["DarwoError", "InputError", "RefusedError", "StoreError"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'darwo' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"darwo.{_HOMES[name]}"), name)
+    home = import_module(f"darwo.{_HOMES[name]}")
+    globals()[name] = home if name in _GROUPS else getattr(home, name)
     return globals()[name]
 
 

@@ -31,10 +31,16 @@ def top(price, ptr, ad_rate, weight, bonus=0.0, ids=None, slots=6, fee_rate=0.13
 
 
 def measure(price, ptr, ad_rate, slate):
-    """KL, ad revenue, purchases and organic revenue."""
+    """KL, ad revenue, purchases, total revenue and GMV."""
     sold = ptr[slate] / np.log2(np.arange(len(slate)) + 2)
     kl = entropy(np.sort(ptr)[::-1][: len(slate)], ptr[slate]) if ptr.any() else 0.0
-    return kl, sold @ (ad_rate * price)[slate], sold.sum(), sold @ (0.13 * price)[slate]
+    return (
+        kl,
+        sold @ (ad_rate * price)[slate],
+        sold.sum(),
+        sold @ ((ad_rate + 0.13) * price)[slate],
+        sold @ price[slate],
+    )
 
 
 def between_crossings(intercept, slope, end):

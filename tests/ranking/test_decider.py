@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from darwo.ranking.batch import batch_of
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Forest, Levels, Prices, Regressor
 from darwo.ranking.profile import ladder, profiles
@@ -13,7 +14,7 @@ from darwo.ranking.slate_options import slate_options
 from tests.ranking import oracle
 
 PRICES = Prices(purchase=2.0, organic=0.5)
-WORTH = np.array([0, 1, PRICES.purchase, PRICES.organic])
+WORTH = np.array([0, 1 - PRICES.organic, PRICES.purchase, PRICES.organic, 0])
 
 
 def proposing(weight):
@@ -126,11 +127,15 @@ def test_a_change_of_currency_changes_no_slate():
 
 
 @given(oracle.without_ties)
-def test_menus_and_profiles_hold_the_slates_of_the_brute_force(candidates):
+def test_options_and_profiles_hold_the_slates_of_the_brute_force(candidates):
     batch = oracle.impressions_of([candidates], np.random.default_rng(0))
-    menu, slates = slate_options(batch, oracle.PLACEMENT), oracle.every_slate(*candidates)
+    options, slates = (
+        slate_options(batch_of(oracle.model_with(kl_budget=0), batch)),
+        oracle.every_slate(*candidates),
+    )
     distinct = slates[np.r_[True, np.diff(slates, axis=0).any(axis=1)]]
-    assert np.column_stack([menu.kl, menu.earnings]) == pytest.approx(distinct, abs=1e-12)
+    assert np.column_stack([options.kl, options.earnings]) == pytest.approx(distinct, abs=1e-12)
     rungs = [oracle.top(*candidates, weight) for weight in ladder(oracle.PLACEMENT)]
-    response = np.ravel([oracle.measure(*candidates, slate)[1:] for slate in rungs])
+    _, ad, sold, total, _ = np.transpose([oracle.measure(*candidates, slate) for slate in rungs])
+    response = np.column_stack([ad, sold, total - ad]).ravel()
     assert profiles(batch, oracle.PLACEMENT)[0, 16:-1] == pytest.approx(response)

@@ -71,4 +71,4 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(tmp_path):
         is_default = read(tmp_path, f"{template()}{line}\n") == Settings()
         assert is_default == (not fields[name].examples)
         seen.add(name)
-    assert set(fields) - seen == {"reading", "features", "serving"}
+    assert set(fields) - seen == {"reading", "features", "serving", "experiments"}

@@ -6,7 +6,7 @@ from darwo.errors import InputError
 from darwo.settings.schema import Settings
 from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
-from darwo.training import dataset
+from darwo.training import dataset, sampling
 
 LOG = pa.concat_tables(simulate(200, 0, "long-tail"))
 
@@ -39,7 +39,7 @@ def test_one_other_value_changes_the_fingerprint(tmp_path, name):
 
 
 def test_a_large_log_is_sampled_but_wholly_observed(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "_MOST_IMPRESSIONS", 25)
+    monkeypatch.setattr(sampling, "MOST_IMPRESSIONS", 25)
     loaded = load(tmp_path)
     assert (len(loaded.fit), len(loaded.holdout), len(loaded.observed.timestamp)) == (25, 25, 200)
     assert loaded.fit.timestamp.max() <= loaded.holdout.timestamp.min()

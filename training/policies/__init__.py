@@ -16,6 +16,8 @@ POLICIES = (
     "learned",
     "bonus",
 )
+PAPERS = ("greedy", "ols", "gbt")
+"""The paper's own, which keep a KL budget and are not calibrated to the goal."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ and the purchase floor can always be kept.
 
 from msgspec.structs import replace
 
-from darwo.ranking.model import Rule
 from darwo.training.calibration.prices import calibrate
 from darwo.training.policies import Fitted
 from darwo.training.problem import Problem
@@ -19,5 +18,5 @@ def fit(problem: Problem) -> Fitted:
     lowest, highest = problem.placement.min_weight, problem.placement.max_weight
     weights = tuple(lowest + share * (highest - lowest) for share in _SHARES)
     floor = problem.settings.purchase_floor
-    rule = Rule(problem.kl_budget, bonus_weights=weights, purchase_floor=floor)
-    return Fitted(calibrate(problem, lambda prices: replace(rule, prices=prices)))
+    rule = replace(problem.budget, bonus_weights=weights, purchase_floor=floor)
+    return Fitted(calibrate(problem, rule))

@@ -36,19 +36,19 @@ class Examples:
         """With the inputs that a regressor would be served under this rule."""
         untrained = Regressor(Levels(), Forest(depth=1, feature=[0], threshold=[0], leaf=[0, 0]))
         decider = Decider(problem.model(replace(rule, regressor=untrained)))
-        inputs = decider.regressor_inputs(problem.impressions)
+        inputs = decider.regressor_inputs(problem.impressions, problem.baseline.slots)
         return cls(problem, impression, weight, inputs[impression])
 
     @classmethod
     def over_all_weights(cls, problem: Problem) -> Self:
         """The paper's examples (Eq 5): the KL that each impression has at random weights."""
-        slate_options, rng = problem.slate_options, np.random.default_rng(0)
+        options, rng = problem.slate_options, np.random.default_rng(0)
         count = min(_MOST_KL_EXAMPLES, _WEIGHTS_PER_IMPRESSION * len(problem.impressions))
-        widths = slate_options.end - slate_options.start
-        slate = np.sort(rng.choice(len(slate_options.kl), count, p=widths / widths.sum()))
-        weight = rng.uniform(slate_options.start[slate], slate_options.end[slate])
-        examples = cls.of(problem, Rule(0.0), slate_options.impression[slate], weight)
-        examples.inputs[:, TRANSFORMED_KL] = transformed_kl(slate_options.kl[slate])
+        widths = options.end - options.start
+        slate = np.sort(rng.choice(len(options.kl), count, p=widths / widths.sum()))
+        weight = rng.uniform(options.start[slate], options.end[slate])
+        examples = cls.of(problem, Rule(0.0), options.impression[slate], weight)
+        examples.inputs[:, TRANSFORMED_KL] = transformed_kl(options.kl[slate])
         return examples
 
     def context(self) -> pd.DataFrame:
@@ -64,6 +64,6 @@ class Examples:
             groups = excess.groupby(context[name])
             means[name] = (groups.sum() / (groups.size() + _PRIOR_EXAMPLES)).to_dict()
         levels = Levels(**means)
-        encoded = self.problem.impressions.levels(levels)[self.impression]
-        self.inputs[:, [MARKETPLACE_LEVEL, CATEGORY_LEVEL]] = encoded
+        self.inputs[:, MARKETPLACE_LEVEL] = context["marketplace"].map(levels.marketplace)
+        self.inputs[:, CATEGORY_LEVEL] = context["category"].map(levels.category)
         return levels

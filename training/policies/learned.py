@@ -3,10 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
-from darwo.ranking.decision import REGRESSOR
+from darwo.ranking.decider import Decider
+from darwo.ranking.decision import REGRESSOR, SEARCH
+from darwo.ranking.measures import TOTAL_REVENUE
 from darwo.ranking.model import Floats, Ints, Regressor, Rule
 from darwo.ranking.regressor import INTERACTIONS
-from darwo.training.calibration.prices import calibrate, lowest_meeting
+from darwo.training.calibration.prices import calibrate
 from darwo.training.policies import Fitted, priced
 from darwo.training.policies.boosting import boost
 from darwo.training.policies.examples import Examples
@@ -15,49 +17,66 @@ from darwo.training.problem import Problem
 # The strictest check is used that still keeps this share of proposals. Later impressions keep less.
 _KEPT = 0.6
 _MOST_TOLERANCE = 0.05
-"""As a share of the mean revenue of an impression."""
+"""As a share of the mean revenue of an impression in its segment."""
+_TRIED_IMPRESSIONS, _BISECTIONS = 3000, 9
 
 
 def fit(problem: Problem) -> Fitted:
     teacher = priced.fit(problem).rule
-    shown = np.flatnonzero(problem.impressions.sizes)
-    best = problem.decide(teacher).weight
-    examples = Examples.of(problem, replace(teacher, tolerance=0.0), shown, best[shown])
-    labels = _labels(problem, best, shown, examples.inputs[:, INTERACTIONS - 1])
+    taught = problem.decide(teacher)
+    searched = np.flatnonzero(taught.source == SEARCH)
+    if not len(searched):
+        return Fitted(teacher)
+    examples = Examples.of(
+        problem, _tolerating(problem, teacher, 0), searched, taught.weight[searched]
+    )
+    labels = _labels(problem, taught.weight, searched, examples.inputs[:, INTERACTIONS - 1])
     levels = examples.encode_context(labels)
-    inputs = examples.inputs[:, :INTERACTIONS]
     forest, regression = boost(
         "learned",
-        inputs,
+        examples.inputs[:, :INTERACTIONS],
         labels,
         rounds=30,
         max_depth=4,
         learning_rate=0.3,
         objective="reg:absoluteerror",
     )
-    taught = replace(teacher, regressor=Regressor(levels, forest))
-    usual_revenue = problem.target.guarded[1] / len(shown)
-
-    def rule_at(leniency: float) -> Rule:
-        return replace(taught, tolerance=float(_MOST_TOLERANCE * usual_revenue * leniency**3))
-
-    def kept(leniency: float) -> float:
-        return float(np.mean(problem.decide(rule_at(leniency)).source[shown] == REGRESSOR))
-
-    rule = rule_at(lowest_meeting(lambda leniency: kept(leniency) - _KEPT))
-    calibrated = calibrate(problem, lambda prices: replace(rule, prices=prices), teacher.prices)
-    return Fitted(calibrated, regression)
-
-
-def _labels(problem: Problem, best: Floats, shown: Ints, best_probe: Floats) -> Floats:
-    """Any weight in the best slate's range is right, so take the one that is easiest to learn."""
-    slate_options, labels = problem.slate_options, best.copy()
-    chosen = np.flatnonzero(slate_options.weight == best[slate_options.impression])
-    impression, start, end = (
-        slate_options.impression[chosen],
-        slate_options.start[chosen],
-        slate_options.end[chosen],
+    rule = _strictest_check(
+        problem, replace(teacher, regressor=Regressor(levels, forest)), searched
     )
-    probe, margin = best_probe[np.searchsorted(shown, impression)], (end - start) / 20
-    labels[impression] = np.clip(probe, start + margin, end - margin)
-    return labels[shown]
+    return Fitted(calibrate(problem, rule), regression)
+
+
+def _tolerating(problem: Problem, rule: Rule, share: float) -> Rule:
+    revenue = problem.target.today[:, TOTAL_REVENUE.column]
+    usual = revenue / problem.traffic.clip(1e-12)
+    if not problem.is_calibrated[-1]:
+        usual[-1] = revenue.sum() / problem.traffic.sum()
+    *own, shared = (share * usual).tolist()
+    segments = tuple(
+        replace(segment, tolerance=money) for segment, money in zip(rule.segments, own, strict=True)
+    )
+    return replace(rule, tolerance=shared, segments=segments)
+
+
+def _strictest_check(problem: Problem, rule: Rule, searched: Ints) -> Rule:
+    tried = searched[:: len(searched) // _TRIED_IMPRESSIONS + 1]
+    sample, slots = problem.impressions.take(tried), problem.baseline.slots[tried]
+    strict, lenient = 0.0, 1.0
+    for _ in range(_BISECTIONS):
+        middle = (strict + lenient) / 2
+        decider = Decider(problem.model(_tolerating(problem, rule, _MOST_TOLERANCE * middle**3)))
+        kept = np.mean(decider.decide_many(sample, slots).source == REGRESSOR)
+        strict, lenient = (strict, middle) if kept >= _KEPT else (middle, lenient)
+    return _tolerating(problem, rule, _MOST_TOLERANCE * lenient**3)
+
+
+def _labels(problem: Problem, best: Floats, searched: Ints, best_probe: Floats) -> Floats:
+    """Any weight in the best slate's range is right, so take the one that is easiest to learn."""
+    options, labels, probes = problem.slate_options, best.copy(), best.copy()
+    probes[searched] = best_probe
+    chosen = np.flatnonzero(options.weight == best[options.impression])
+    impression, start, end = options.impression[chosen], options.start[chosen], options.end[chosen]
+    margin = (end - start) / 20
+    labels[impression] = np.clip(probes[impression], start + margin, end - margin)
+    return labels[searched]

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from darwo.errors import InputError
 from darwo.ranking.columns import Column
-from darwo.ranking.groups import codes_of
+from darwo.ranking.impressions import codes_of
 from darwo.settings.schema import Settings
 from darwo.tables.read import place, read_table
 from darwo.training.upstream.slots import Exploration

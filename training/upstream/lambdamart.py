@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from darwo import progress
 from darwo.errors import InputError
 from darwo.evaluation.ranking_quality import ranking_quality
-from darwo.ranking.groups import codes_of, places
+from darwo.ranking.impressions import codes_of, places
 from darwo.ranking.model import Floats, Ints
 from darwo.training.upstream.purchase_model import Features, PurchaseModel
 

@@ -7,8 +7,11 @@ from typing import Annotated
 
 import typer
 
-from darwo import progress
+from darwo import frameworks, progress
 from darwo.errors import DarwoError
+from darwo.results import printable
+
+_OUT_OF_MEMORY = "The machine ran out of memory. Use a smaller file or window, or more memory."
 
 # Each names a file here that has a function `command`, or a Typer `group` of subcommands.
 PANELS = {
@@ -55,11 +58,13 @@ def _show_version(asked: bool) -> None:
 
 
 def main() -> None:
+    frameworks.prepare()
     try:
         with progress.shown():
             build_app()(prog_name="darwo")
-    except (DarwoError, OSError) as error:
+    except (DarwoError, OSError, MemoryError) as error:
+        message = _OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error)
         if "--json" in sys.argv:
-            print(json.dumps({"error": str(error)}))
-        print(f"Error: {error}", file=sys.stderr)
+            print(json.dumps({"error": message}))
+        print(f"Error: {printable(message)}", file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, DarwoError) else 2)

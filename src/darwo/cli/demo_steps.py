@@ -16,7 +16,7 @@ from rich.console import RenderableType
 from rich.rule import Rule
 
 from darwo import progress
-from darwo.cli import train_output
+from darwo.api.train import train
 from darwo.cli.shared import emit
 from darwo.cli.tune_output import describe_simulation
 from darwo.project import Project, project_root
@@ -26,7 +26,6 @@ from darwo.settings.file import FILE_NAME
 from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
 from darwo.training.afa.simulation import simulate_study
-from darwo.training.train import train
 
 IMPRESSIONS = 6000
 PORT = 3000
@@ -37,7 +36,7 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
     log = project.root / "log.parquet"
     with progress.step(f"Simulating {IMPRESSIONS:,} impressions"):
         write_table(log, simulate(IMPRESSIONS))
-    trained = train(project, str(log))
+    trained = train(log, project=project.root)
     promote(project)
     study = simulate_study(project, figures=False)
 
@@ -48,7 +47,7 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
         decision = _post(f"{url}/rerank", request)
         result = {
             "project": str(project.root),
-            **train_output.summary(trained),
+            **trained.to_dict(),
             "study": study.summary(),
             "decision": decision,
         }
@@ -56,7 +55,7 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
             as_json,
             result | ({"url": url} if serve else {}),
             Rule(f"Train and promote, on {IMPRESSIONS:,} simulated impressions"),
-            *train_output.describe(trained, "It is now the champion.\n"),
+            *trained.describe("It is now the champion.\n"),
             Rule("Tune an ad quality filter, on simulated A/B rounds"),
             *describe_simulation(study),
             "",

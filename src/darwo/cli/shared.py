@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from darwo.errors import InputError
 from darwo.results import Result, show
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from darwo.project import Project
-
-LIFT_LABELS = {
-    "ad_revenue": "Ad revenue",
-    "purchases": "Purchases",
-    "total_revenue": "Total revenue",
-}
 
 ProjectOption = Annotated[
     Path | None,
@@ -29,13 +24,33 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object 
 LogArgument = Annotated[
     str, typer.Argument(metavar="LOG", help="An impression log: a file, a folder or a URL.")
 ]
+LogsArgument = Annotated[
+    list[str],
+    typer.Argument(metavar="LOG...", help="An impression log: files, folders or URLs."),
+]
+OutcomesOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Orders, joined to the log by impression_id and item_id."),
+]
+SinceOption = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="Only the log's end, as in 7d, or from a date on."),
+]
+MaximizeOption = Annotated[
+    Literal["ad_revenue", "total_revenue"] | None,
+    typer.Option(help="The objective. Default: ad_revenue."),
+]
+MaxGmvLossOption = Annotated[
+    str | None,
+    typer.Option(metavar="PCT", help="The percentage of GMV to give up at most, or `unset`."),
+]
 SchedulerOption = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="Read the log on this Dask cluster."),
 ]
 KlBudgetOption = Annotated[
-    float | None,
-    typer.Option(metavar="X", help="The most KL that a slate may have. Default: from the log."),
+    str | None,
+    typer.Option(metavar="X", help="The most KL that a slate may have, or `unset`: from the log."),
 ]
 MaxPurchaseLossOption = Annotated[
     float | None,
@@ -45,6 +60,19 @@ MaxRevenueLossOption = Annotated[
     float | None,
     typer.Option(metavar="PCT", help="The percentage of total revenue to give up at most."),
 ]
+
+
+def source_of(paths: list[str]) -> str | list[str]:
+    return paths[0] if len(paths) == 1 else paths
+
+
+def number_or_unset(option: str, text: str | None) -> float | Literal["unset"] | None:
+    if text is None:
+        return None
+    try:
+        return "unset" if text == "unset" else float(text)
+    except ValueError:
+        raise InputError(f"{option} has {text!r}. Give a number, or `unset`.") from None
 
 
 def open_project(folder: Path | None, **options: Any) -> "Project":

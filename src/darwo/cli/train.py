@@ -7,27 +7,37 @@ import typer
 from darwo.cli.shared import (
     JsonOption,
     KlBudgetOption,
-    LogArgument,
+    LogsArgument,
+    MaxGmvLossOption,
+    MaximizeOption,
     MaxPurchaseLossOption,
     MaxRevenueLossOption,
+    OutcomesOption,
     ProjectOption,
     SchedulerOption,
-    emit,
-    open_project,
+    SinceOption,
+    emit_result,
+    number_or_unset,
+    source_of,
 )
 
 
 def command(
-    log: LogArgument,
+    logs: LogsArgument,
     policy: Annotated[
         str | None,
         typer.Option(
-            metavar="P", help="The policy, as `darwo compare` names it. Default: learned."
+            metavar="P",
+            help="The policy, as `darwo compare` names it. Default: the champion's, else learned.",
         ),
     ] = None,
-    kl_budget: KlBudgetOption = None,
+    maximize: MaximizeOption = None,
     max_purchase_loss: MaxPurchaseLossOption = None,
     max_revenue_loss: MaxRevenueLossOption = None,
+    max_gmv_loss: MaxGmvLossOption = None,
+    kl_budget: KlBudgetOption = None,
+    outcomes: OutcomesOption = None,
+    since: SinceOption = None,
     scheduler: SchedulerOption = None,
     project: ProjectOption = None,
     as_json: JsonOption = False,
@@ -36,15 +46,19 @@ def command(
 
     Example: darwo train log.parquet --policy priced --max-purchase-loss 0.5
     """
-    opened = open_project(
-        project,
+    from darwo.api.train import train
+
+    trained = train(
+        source_of(logs),
         policy=policy,
-        kl_budget=kl_budget,
+        maximize=maximize,
         max_purchase_loss=max_purchase_loss,
         max_revenue_loss=max_revenue_loss,
+        max_gmv_loss=number_or_unset("--max-gmv-loss", max_gmv_loss),
+        kl_budget=number_or_unset("--kl-budget", kl_budget),
+        outcomes=outcomes,
+        since=since,
+        scheduler=scheduler,
+        project=project,
     )
-    from darwo.cli.train_output import describe, summary
-    from darwo.training.train import train
-
-    trained = train(opened, log, scheduler)
-    emit(as_json, summary(trained), *describe(trained))
+    emit_result(as_json, trained)

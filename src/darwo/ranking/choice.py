@@ -1,4 +1,4 @@
-"""Valuing the slates of one impression, and searching for the best."""
+"""Searching one impression's slates for the most valuable one that is allowed."""
 
 from typing import NamedTuple
 
@@ -6,23 +6,9 @@ import numpy as np
 
 from darwo.ranking.jit import inner
 from darwo.ranking.model import Floats, Ints
-from darwo.ranking.slate import Earnings, earnings, fill_slate, highest_ptr, slate_kl
+from darwo.ranking.slate import Valuation, earnings, fill_slate, highest_ptr, slate_kl, value
 from darwo.ranking.sweep import Option, Path, bonus_path, contenders, sweep
-
-
-class Terms(NamedTuple):
-    """A rule and its placement as numbers. NaN stands for None."""
-
-    min_weight: float
-    max_weight: float
-    current_weight: float
-    fee_rate: float
-    kl_budget: float
-    purchase_price: float
-    organic_price: float
-    fixed_weight: float
-    tolerance: float
-    purchase_floor: float
+from darwo.ranking.terms import Terms
 
 
 class Shortlist(NamedTuple):
@@ -30,36 +16,30 @@ class Shortlist(NamedTuple):
 
     pool: Floats
     best_ptr: Floats
-    slot_weights: Floats
-    exchange_rate: float
+    valuation: Valuation
     slate: Ints
     """The rows of the pool that were last ranked."""
     scores: Floats
 
 
+class Allowance(NamedTuple):
+    """What each slate of an impression must keep to."""
+
+    kl_budget: float
+    least_purchases: float
+
+
 @inner
-def shortlist_of(
-    table: Floats, terms: Terms, slot_weights: Floats, exchange_rate: float
-) -> Shortlist:
-    size = min(len(slot_weights), len(table))
-    pool = contenders(table, size, Path(terms.min_weight, terms.max_weight, False, 0.0))
+def weight_path(terms: Terms) -> Path:
+    return Path(terms.min_weight, terms.max_weight, False, 0.0)
+
+
+@inner
+def shortlist_of(table: Floats, valuation: Valuation) -> Shortlist:
+    size = len(valuation.slot_weights)
+    pool = contenders(table, size, weight_path(valuation.segment[0]))
     slate, scores = np.empty(size, np.int64), np.empty(size)
-    return Shortlist(pool, highest_ptr(table, size), slot_weights, exchange_rate, slate, scores)
-
-
-@inner
-def value(earned: Earnings, terms: Terms, exchange_rate: float) -> float:
-    money = earned.ad_revenue + terms.organic_price * earned.organic_revenue
-    return money * exchange_rate + terms.purchase_price * earned.purchases
-
-
-@inner
-def terms_of_value(
-    purchase_price: float, organic_price: float, exchange_rate: float
-) -> tuple[float, float]:
-    """The weight and bonus at which the score is in proportion to value: no slate beats theirs."""
-    weight = 1 / max(organic_price, 1e-12)
-    return weight, weight * purchase_price / exchange_rate
+    return Shortlist(pool, highest_ptr(table, size), valuation, slate, scores)
 
 
 @inner
@@ -69,38 +49,46 @@ def option_at(
     """Rank the table, which is the pool or all candidates. Also returns whether rows tied."""
     tied = fill_slate(table, weight, bonus, shortlist.slate, shortlist.scores)
     kl = slate_kl(shortlist.best_ptr, table, shortlist.slate)
-    earned = earnings(table, shortlist.slate, shortlist.slot_weights)
+    earned = earnings(table, shortlist.slate, shortlist.valuation)
     return Option(weight, weight, weight, bonus, kl, earned), tied
 
 
 @inner
-def _rank(option: Option, shortlist: Shortlist, terms: Terms) -> tuple[bool, float, float]:
-    """Options that keep the guards come first, by value. The others follow by KL."""
-    worth, floor = value(option.earned, terms, shortlist.exchange_rate), 0.0
-    for slot in range(len(shortlist.best_ptr) if terms.purchase_floor else 0):
-        floor += terms.purchase_floor * shortlist.slot_weights[slot] * shortlist.best_ptr[slot]
-    if option.kl <= terms.kl_budget and option.earned.purchases >= floor * (1 - 1e-12):
+def allowance_of(table: Floats, shortlist: Shortlist, today: Option) -> Allowance:
+    terms, floor = shortlist.valuation.segment[0], 0.0
+    if terms.purchase_floor:
+        order_of_ptr = bonus_path(table, shortlist.best_ptr, 1.0).end
+        most = option_at(table, shortlist, 1.0, order_of_ptr)[0].earned.purchases
+        floor = terms.purchase_floor * most * (1 - 1e-12)
+    return Allowance(max(terms.kl_budget, today.kl if terms.allows_today else 0.0), floor)
+
+
+@inner
+def merit(option: Option, terms: Terms, allowance: Allowance) -> tuple[bool, float, float]:
+    """Allowed options come first, by value. The others follow by KL."""
+    worth = value(option.earned, terms)
+    if option.kl <= allowance.kl_budget and option.earned.purchases >= allowance.least_purchases:
         return True, worth, -option.kl
     return False, -option.kl, worth
 
 
 @inner
-def _best(options: list[Option], shortlist: Shortlist, terms: Terms) -> Option:
-    best, best_rank = options[0], (False, -np.inf, -np.inf)
+def _best(options: list[Option], terms: Terms, allowance: Allowance) -> Option:
+    best, best_merit = options[0], (False, -np.inf, -np.inf)
     for option in options:
-        rank = _rank(option, shortlist, terms)
-        if rank > best_rank:
-            best, best_rank = option, rank
+        own = merit(option, terms, allowance)
+        if own > best_merit:
+            best, best_merit = option, own
     return best
 
 
 @inner
-def search_weights(shortlist: Shortlist, terms: Terms) -> tuple[Option, bool]:
+def search_weights(shortlist: Shortlist, allowance: Allowance) -> tuple[Option, bool]:
     """The best of all weights, and whether rows tied."""
-    weights = Path(terms.min_weight, terms.max_weight, False, 0.0)
-    options = sweep(shortlist.pool, shortlist.best_ptr, shortlist.slot_weights, weights)
-    best, tied = _best(options, shortlist, terms), False
-    if best.kl > terms.kl_budget:
+    terms = shortlist.valuation.segment[0]
+    options = sweep(shortlist.pool, shortlist.best_ptr, shortlist.valuation, weight_path(terms))
+    best, tied = _best(options, terms, allowance), False
+    if best.kl > allowance.kl_budget:
         # A tie at either end of the range gives a slate of its own, which may keep the budget.
         for weight in (terms.min_weight, terms.max_weight):
             end, end_tied = option_at(shortlist.pool, shortlist, weight, 0.0)
@@ -110,23 +98,34 @@ def search_weights(shortlist: Shortlist, terms: Terms) -> tuple[Option, bool]:
 
 
 @inner
+def _terms_of_value(terms: Terms) -> tuple[float, float]:
+    """The weight and bonus at which the score is in proportion to value, at the usual fee rate."""
+    _, purchase, organic, gmv = terms.prices
+    weight = 1 / max(organic + gmv / max(terms.fee_rate, 1e-12), 1e-12)
+    return weight, weight * purchase / terms.exchange_rate
+
+
+@inner
 def search_bonuses(
-    table: Floats, shortlist: Shortlist, terms: Terms, weights: Floats
+    table: Floats, shortlist: Shortlist, allowance: Allowance, weights: Floats
 ) -> tuple[Option, bool]:
     """The best of all weights and of all bonuses at these weights, and whether rows tied."""
-    weight, bonus = terms_of_value(
-        terms.purchase_price, terms.organic_price, shortlist.exchange_rate
-    )
-    if terms.min_weight < weight < terms.max_weight:
-        ideal, tied = option_at(table, shortlist, weight, bonus)
-        if _rank(ideal, shortlist, terms)[0]:
-            return ideal, tied
-    best, tied = search_weights(shortlist, terms)
+    terms = shortlist.valuation.segment[0]
+    weight, bonus = _terms_of_value(terms)
+    in_range = terms.min_weight < weight < terms.max_weight
+    weight = min(max(weight, terms.min_weight), terms.max_weight)
+    ideal, ideal_tied = option_at(table, shortlist, weight, bonus)
+    is_allowed = in_range and merit(ideal, terms, allowance)[0]
+    if is_allowed and not terms.corrected:
+        return ideal, ideal_tied
+    best, tied = search_weights(shortlist, allowance)
+    if is_allowed and merit(ideal, terms, allowance) > merit(best, terms, allowance):
+        best, tied = ideal, ideal_tied
     for weight in weights:
         bonuses = bonus_path(table, shortlist.best_ptr, weight)
         pool = contenders(table, len(shortlist.best_ptr), bonuses)
-        options = sweep(pool, shortlist.best_ptr, shortlist.slot_weights, bonuses)
-        rival = _best(options, shortlist, terms)
-        if _rank(rival, shortlist, terms) > _rank(best, shortlist, terms):
+        options = sweep(pool, shortlist.best_ptr, shortlist.valuation, bonuses)
+        rival = _best(options, terms, allowance)
+        if merit(rival, terms, allowance) > merit(best, terms, allowance):
             best = rival
     return best, tied

@@ -6,27 +6,29 @@ import pyarrow as pa
 from darwo.ranking import decide as kernel
 from darwo.ranking.decision import SOURCES
 from darwo.ranking.impressions import Impressions, offsets_of
+from darwo.ranking.measures import AD_REVENUE, PURCHASES
 from darwo.ranking.model import Floats
 
 
 class Decisions:
     """One entry of each array for each impression. Money is in the common currency."""
 
-    def __init__(
-        self, impressions: Impressions, answers: Floats, kl_budget: float, version: str
-    ) -> None:
+    def __init__(self, impressions: Impressions, answers: Floats, version: str) -> None:
         self.impressions, self.version = impressions, version
         self.weight = answers[:, kernel.WEIGHT]
         self.bonus = answers[:, kernel.BONUS]
         self.kl = answers[:, kernel.KL]
-        self.within_budget = self.kl <= kl_budget
+        self.within_budget = answers[:, kernel.WITHIN_BUDGET] > 0
         self.source = answers[:, kernel.SOURCE].astype(np.int64)
         """Indices into SOURCES."""
         self.proposal = answers[:, kernel.PROPOSAL]
         """The regressor's weight, before it was clipped and checked."""
-        self.earnings = answers[:, kernel.AD_REVENUE : kernel.SLATE]
-        """Expected ad revenue, purchases and organic revenue, as three columns."""
-        self.ad_revenue, self.purchases, self.organic_revenue = self.earnings.T
+        self.earnings = answers[:, kernel.EARNINGS : kernel.TODAY]
+        """A column for each of the MEASURES."""
+        self.today = answers[:, kernel.TODAY : kernel.SLATE]
+        """The earnings at today's weight."""
+        self.ad_revenue = self.earnings[:, AD_REVENUE.column]
+        self.purchases = self.earnings[:, PURCHASES.column]
         self.slate = answers[:, kernel.SLATE :].astype(np.int64)
         """Rows of `impressions`, which are those left by the quality filter; padded with -1."""
 

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from darwo.errors import InputError
 from darwo.ranking.checks import check_ranges, in_range
-from darwo.ranking.choice import Terms, search_weights, shortlist_of
+from darwo.ranking.choice import Allowance, search_weights, shortlist_of
 from darwo.ranking.jit import FLOATS, typed_kernel
-from darwo.ranking.model import Floats, usual_slot_weights
-from darwo.ranking.slate import candidate_table
+from darwo.ranking.model import Floats, Model, Placement, usual_slot_weights
+from darwo.ranking.slate import Valuation, candidate_table
+from darwo.ranking.terms import TERMS_ARRAY, TermsArray, terms_of
 
 
 class BestWeight(NamedTuple):
@@ -55,7 +56,7 @@ def best_weight(
     placement = _placement(min_weight, max_weight, fee_rate, slots, seen)
     if len(price) == 0:
         return BestWeight(current_weight, 0.0, True, 0.0)
-    weight, kl, ad_revenue = _greedy(price, ptr, ad_rate, placement, float(kl_budget))
+    weight, kl, ad_revenue = _greedy(price, ptr, ad_rate, *placement, float(kl_budget))
     if math.isnan(weight):
         check_ranges(price, ptr, ad_rate, None)
     return BestWeight(weight, kl, kl <= float(kl_budget), ad_revenue)
@@ -64,7 +65,7 @@ def best_weight(
 @lru_cache(maxsize=16)
 def _placement(
     lowest: float, highest: float, fee_rate: float, slots: int, seen: tuple[float, ...] | None
-) -> Floats:
+) -> tuple[Floats, TermsArray]:
     seen = usual_slot_weights(slots) if seen is None else seen
     if not 0 <= lowest < highest < math.inf:
         raise InputError("min_weight must be 0 or more, and below a finite max_weight.")
@@ -72,24 +73,23 @@ def _placement(
         raise InputError(f"fee_rate is {fee_rate}, and must be a fraction from 0 to 1.")
     if not seen or not all(0 <= weight < math.inf for weight in seen):
         raise InputError("There must be at least one slot, and slot_weights must be 0 or more.")
-    return np.array([lowest, highest, fee_rate, *seen])
+    model = Model.of_today(Placement((), lowest, lowest, highest, fee_rate))
+    return np.array(seen, np.float64), terms_of(model, ("", ""))
 
 
-@typed_kernel(*[FLOATS] * 4, FLOATS.dtype)
+@typed_kernel(*[FLOATS] * 4, TERMS_ARRAY, FLOATS.dtype)
 def _greedy(
-    price: Floats, ptr: Floats, ad_rate: Floats, placement: Floats, kl_budget: float
+    price: Floats,
+    ptr: Floats,
+    ad_rate: Floats,
+    slot_weights: Floats,
+    terms: TermsArray,
+    kl_budget: float,
 ) -> tuple[float, float, float]:
     """The weight, its KL and its ad revenue; all NaN if a value is out of range."""
-    none = math.nan
     if not in_range(price, ptr, ad_rate, price[:0]):
-        return none, none, none
-    lowest, highest, fee_rate, slot_weights = (
-        placement[0],
-        placement[1],
-        placement[2],
-        placement[3:],
-    )
-    terms = Terms(lowest, highest, none, fee_rate, kl_budget, 0.0, 0.0, none, none, 0.0)
-    table = candidate_table(price, ptr, ad_rate, price[:0], fee_rate)
-    best, _ = search_weights(shortlist_of(table, terms, slot_weights, 1.0), terms)
+        return math.nan, math.nan, math.nan
+    table = candidate_table(price, ptr, ad_rate, price[:0], terms[0])
+    valuation = Valuation(terms, slot_weights[: len(price)].copy(), (0.0, 0.0, 0.0))
+    best, _ = search_weights(shortlist_of(table, valuation), Allowance(kl_budget, 0.0))
     return best.weight, best.kl, best.earned.ad_revenue

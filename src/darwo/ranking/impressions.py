@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from darwo.ranking.columns import CONTEXT_COLUMNS
-from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints, Levels, Placement
+from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints, Placement, SegmentKey
 
 _PER_IMPRESSION = {column.name for column in CONTEXT_COLUMNS} | {"sample_weight", "model_version"}
 
@@ -73,10 +74,14 @@ class Impressions:
     def exchange_rates(self, placement: Placement) -> Floats:
         return look_up(self.marketplace, placement.currency_rates, 1.0)
 
-    def levels(self, levels: Levels) -> Floats:
-        """Each impression's marketplace level and category level, as two columns."""
-        marketplace = look_up(self.marketplace, levels.marketplace, 0.0)
-        return np.column_stack([marketplace, look_up(self.category, levels.category, 0.0)])
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    @cached_property
+    def segments(self) -> tuple[Ints, list[SegmentKey]]:
+        """Each impression's index among the distinct segments, and those."""
+        return segments_of(self.placement, self.marketplace)
 
     def rows_of(self, chosen: Ints) -> Ints:
         sizes = self.sizes[chosen]
@@ -88,6 +93,10 @@ class Impressions:
         rows, offsets = self.rows_of(chosen), offsets_of(self.sizes[chosen])
         context = {n: c.take(chosen) for n, c in self._columns().items() if n in _PER_IMPRESSION}
         return replace(self._with_rows(rows, offsets), **context)
+
+    def thinned(self, most: int) -> Self:
+        """At most this many impressions, evenly spaced."""
+        return self.take(np.arange(0, len(self), max(1, -(-len(self) // most))))
 
     def part(self, span: slice) -> Self:
         """A run of impressions, without a copy."""
@@ -106,8 +115,12 @@ class Impressions:
         """Without the candidates whose quality is under their marketplace's threshold."""
         if not thresholds or self.quality is None:
             return self
+        return self.keep_rows(self.passes(thresholds))
+
+    def passes(self, thresholds: Mapping[str, float]) -> NDArray[np.bool_]:
+        assert self.quality is not None
         lowest = look_up(self.marketplace, thresholds, thresholds.get(ALL_MARKETPLACES, -np.inf))
-        return self.keep_rows(~(self.quality < np.repeat(lowest, self.sizes)))
+        return ~(self.quality < np.repeat(lowest, self.sizes))
 
     def item_order(self) -> Ints:
         """The rows, with each impression's in order of item id, which is how ties are broken."""
@@ -138,6 +151,25 @@ class Impressions:
     def _with_rows(self, rows: Ints, offsets: Ints) -> Self:
         taken = {n: c.take(rows) for n, c in self._columns().items() if n not in _PER_IMPRESSION}
         return replace(self, offsets=offsets, **taken)
+
+
+def segments_of(placement: pa.Array, marketplace: pa.Array) -> tuple[Ints, list[SegmentKey]]:
+    (place, places), (market, markets) = codes_of(placement), codes_of(marketplace)
+    pairs, index = np.unique(place * len(markets) + market, return_inverse=True)
+    place, market = np.divmod(pairs, max(len(markets), 1))
+    names = places.take(place).to_pylist(), markets.take(market).to_pylist()
+    return index, list(zip(*names, strict=True))
+
+
+def codes_of(column: pa.Array | pa.ChunkedArray) -> tuple[Ints, pa.Array]:
+    """Each value's index among the distinct values, and those in order of first appearance."""
+    distinct = pc.unique(column)
+    return np.asarray(pc.index_in(column, distinct), dtype=np.int64), distinct
+
+
+def places(owner: Ints) -> Ints:
+    """Each row's place within its group, from 0, for rows that are sorted by group."""
+    return np.arange(len(owner)) - offsets_of(np.bincount(owner))[owner]
 
 
 def offsets_of(sizes: Ints) -> Ints:

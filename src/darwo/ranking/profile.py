@@ -6,21 +6,21 @@ mean profile of a seed item or a category, then its count of impressions and its
 """
 
 import zlib
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from darwo.ranking.aggregates import AGGREGATE_COUNT, fill_aggregates
+from darwo.ranking.batch import Batch, batch_of, impression_at, rows_at
+from darwo.ranking.impressions import Impressions
 from darwo.ranking.jit import kernel
-from darwo.ranking.model import Floats, Ints, Placement
-from darwo.ranking.slate import candidate_table, earnings, fill_slate
+from darwo.ranking.measures import AD_REVENUE, MEASURE_COUNT, TOTAL_REVENUE
+from darwo.ranking.model import Floats, Model, Placement
+from darwo.ranking.slate import earnings, fill_slate
 from darwo.ranking.sweep import Path, contenders
 
-if TYPE_CHECKING:
-    from darwo.ranking.impressions import Impressions
-
 _LADDER = (1e-5, 0.02, 0.06, 0.1, 0.16, 0.25, 0.4, 0.63, 1 - 1e-5)
-STAMP = AGGREGATE_COUNT + 3 * (1 + len(_LADDER))
+STEPS = 1 + len(_LADDER)
+STAMP = AGGREGATE_COUNT + 3 * STEPS
 PROFILE_SIZE = STAMP + 1
 RESPONSE_SIZE = PROFILE_SIZE - AGGREGATE_COUNT
 HISTORY_SIZE = PROFILE_SIZE + 2
@@ -39,56 +39,41 @@ def stamp(placement: Placement) -> float:
     return zlib.crc32(numbers.astype("<f4").tobytes()) / 2**32
 
 
-def responses_of(profiles: Floats) -> Floats:
-    """For each profile, a row of earnings for each step of the ladder."""
-    return profiles[:, AGGREGATE_COUNT:STAMP].reshape(len(profiles), -1, 3)
+def with_organic_revenue(earned: Floats) -> Floats:
+    """Earnings with organic revenue in place of total revenue, as histories and predictors use."""
+    apart = earned.copy()
+    apart[..., TOTAL_REVENUE.column] -= earned[..., AD_REVENUE.column]
+    return apart
 
 
-def profiles(impressions: "Impressions", placement: Placement) -> Floats:
+def profiles(impressions: Impressions, placement: Placement) -> Floats:
     """A row for each impression, with money in the common currency."""
-    arrays = (
-        impressions.offsets,
-        *impressions.numbers,
-        impressions.exchange_rates(placement),
-        ladder(placement),
-        np.array(placement.slot_weights, np.float64),
-    )
-    # Compiled on first use, as reading a history needs none of it, and for one kind of array.
-    views: list[Any] = [array.view() for array in arrays]
-    for view in views:
-        view.flags.writeable = False
-    rows = _profiles(placement.fee_rate, *views)
-    rows[:, STAMP] = stamp(placement)
-    return rows
+    summaries, earned = responses(batch_of(Model.of_today(placement), impressions), placement)
+    response = with_organic_revenue(earned)[..., :3].reshape(len(earned), RESPONSE_SIZE - 1)
+    return np.column_stack([summaries, response, np.full(len(earned), stamp(placement))])
+
+
+def responses(batch: Batch, placement: Placement) -> tuple[Floats, Floats]:
+    """Each impression's aggregates, and its earnings at each step of its own ladder."""
+    return _responses(batch, ladder(placement))
 
 
 @kernel
-def _profiles(
-    usual_fee_rate: float,
-    offsets: Ints,
-    prices: Floats,
-    ptrs: Floats,
-    ad_rates: Floats,
-    fee_rates: Floats,
-    exchange_rates: Floats,
-    weights: Floats,
-    slot_weights: Floats,
-) -> Floats:
-    rows = np.zeros((len(offsets) - 1, PROFILE_SIZE))
-    slots, scores = np.empty(len(slot_weights), np.int64), np.empty(len(slot_weights))
-    path = Path(min(weights[0], weights[1]), max(weights[0], weights[-1]), False, 0.0)
-    for i in range(len(rows)):
-        own = slice(offsets[i], offsets[i + 1])
-        price, ptr, ad_rate, rate = prices[own], ptrs[own], ad_rates[own], exchange_rates[i]
-        if len(price) == 0:
+def _responses(batch: Batch, weights: Floats) -> tuple[Floats, Floats]:
+    summaries = np.zeros((len(batch.asked), AGGREGATE_COUNT))
+    earned = np.zeros((len(batch.asked), len(weights), MEASURE_COUNT))
+    for i in range(len(batch.asked)):
+        table, valuation = impression_at(batch, i)
+        if len(table) == 0:
             continue
-        fill_aggregates(price, ptr, ad_rate, rate, rows[i])
-        slate = slots[: min(len(slots), len(price))]
-        table = candidate_table(price, ptr, ad_rate, fee_rates[own], usual_fee_rate)
-        pool = contenders(table, len(slate), path)
+        terms, own, size = valuation.segment[0], rows_at(batch, i), len(valuation.slot_weights)
+        fill_aggregates(
+            batch.price[own], batch.ptr[own], batch.ad_rate[own], terms.exchange_rate, summaries[i]
+        )
+        slate, scores = np.empty(size, np.int64), np.empty(size)
+        pool = contenders(table, size, Path(terms.min_weight, terms.max_weight, False, 0.0))
         for step in range(len(weights)):
-            fill_slate(pool, weights[step], 0.0, slate, scores)
-            ad, sold, organic = earnings(pool, slate, slot_weights)
-            at = AGGREGATE_COUNT + 3 * step
-            rows[i, at], rows[i, at + 1], rows[i, at + 2] = ad * rate, sold, organic * rate
-    return rows
+            fill_slate(pool, weights[step] if step else terms.current_weight, 0.0, slate, scores)
+            for measure, amount in enumerate(earnings(pool, slate, valuation)):
+                earned[i, step, measure] = amount
+    return summaries, earned

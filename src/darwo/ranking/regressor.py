@@ -1,10 +1,11 @@
 """The regressors' inputs, and their predictions without XGBoost's cost per call."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
@@ -43,7 +44,8 @@ class Trees(NamedTuple):
 TREE_ARRAYS = (types.uint32[:, ::1], types.float32[:, ::1], types.float64[:, ::1])
 
 
-def transformed_kl(kl: Floats) -> Floats:
+@register_jitable  # type: ignore[untyped-decorator]
+def transformed_kl(kl: Any) -> Any:
     """The paper's Box-Cox transform at -5. It needs a shift of 1: a tiny one ruins the fit."""
     return (1 - (1 + kl) ** -5.0) / 5
 

@@ -1,6 +1,6 @@
 """The score, the slate that it gives, and what that slate is worth.
 
-Kernels hold an impression's candidates as a table with the four columns named below.
+Kernels hold an impression's candidates as a table with the columns named below.
 """
 
 import math
@@ -8,32 +8,52 @@ from typing import NamedTuple
 
 import numpy as np
 
+from darwo.ranking.correction import Logs, factor, logs_of, mean_logs
 from darwo.ranking.jit import inner
+from darwo.ranking.measures import Earnings
 from darwo.ranking.model import Floats, Ints
+from darwo.ranking.terms import Terms, TermsArray
 
-SELLING_FEE, AD_FEE, PTR, ROW = range(4)
+SELLING_FEE, AD_FEE, PTR, ROW, PRICE, AD_RATE, CORRECTED_PTR, COLUMN_COUNT = range(8)
+_NOT_YET = -1.0
 _KL_ROUNDING = 1e-14
 
 
-class Earnings(NamedTuple):
-    ad_revenue: float
-    purchases: float
-    organic_revenue: float
+class Valuation(NamedTuple):
+    """What it takes to say what one impression's slates would earn."""
+
+    segment: TermsArray
+    """Its Terms, as an array of one: Numba cannot keep a record in a tuple."""
+    slot_weights: Floats
+    """One for each ad that the impression shows."""
+    means: Logs
 
 
 @inner
 def candidate_table(
-    price: Floats, ptr: Floats, ad_rate: Floats, fee_rate: Floats, usual_fee_rate: float
+    price: Floats, ptr: Floats, ad_rate: Floats, fee_rate: Floats, terms: Terms
 ) -> Floats:
-    """`fee_rate` may be empty, or hold NaN, for the usual rate."""
-    table = np.empty((len(price), 4))
+    """Fees are for one purchase. `fee_rate` may be empty, or hold NaN, for the usual rate."""
+    table = np.empty((len(price), COLUMN_COUNT))
+    usual_fee_rate, corrected = terms.fee_rate, terms.corrected
     for i in range(len(price)):
         own_fee = len(fee_rate) > 0 and not math.isnan(fee_rate[i])
         table[i, SELLING_FEE] = (fee_rate[i] if own_fee else usual_fee_rate) * price[i]
         table[i, AD_FEE] = ad_rate[i] * price[i]
-        table[i, PTR] = ptr[i]
-        table[i, ROW] = i
+        table[i, PTR], table[i, ROW] = ptr[i], i
+        table[i, PRICE], table[i, AD_RATE] = price[i], ad_rate[i]
+        table[i, CORRECTED_PTR] = _NOT_YET if corrected else ptr[i]
     return table
+
+
+@inner
+def valuation_of(
+    price: Floats, ptr: Floats, ad_rate: Floats, segment: TermsArray, slots: int
+) -> Valuation:
+    terms, means = segment[0], (0.0, 0.0, 0.0)
+    if terms.corrected:
+        means = mean_logs(ad_rate, price, ptr, terms.exchange_rate)
+    return Valuation(segment, terms.slot_weights[: min(slots, terms.slots, len(price))], means)
 
 
 @inner
@@ -70,14 +90,52 @@ def fill_slate(table: Floats, weight: float, bonus: float, slate: Ints, scores: 
 
 
 @inner
-def earnings(table: Floats, slate: Ints, slot_weights: Floats) -> Earnings:
-    ad_revenue = purchases = organic_revenue = 0.0
+def _correct(table: Floats, i: int, valuation: Valuation) -> None:
+    terms = valuation.segment[0]
+    logs = logs_of(table[i, AD_RATE], table[i, PRICE] * terms.exchange_rate, table[i, PTR])
+    times = factor(logs, valuation.means, terms.knots, terms.coefficients)
+    table[i, CORRECTED_PTR] = table[i, PTR] * times
+
+
+@inner
+def earnings(table: Floats, slate: Ints, valuation: Valuation) -> Earnings:
+    """In the common currency. Only the few ads that reach some slate have their ptr corrected."""
+    ad_revenue = purchases = organic_revenue = gmv = 0.0
     for slot in range(len(slate)):
-        sold = slot_weights[slot] * table[slate[slot], PTR]
-        ad_revenue += sold * table[slate[slot], AD_FEE]
+        i = slate[slot]
+        if table[i, CORRECTED_PTR] == _NOT_YET:
+            _correct(table, i, valuation)
+        sold = valuation.slot_weights[slot] * table[i, CORRECTED_PTR]
+        ad_revenue += sold * table[i, AD_FEE]
         purchases += sold
-        organic_revenue += sold * table[slate[slot], SELLING_FEE]
-    return Earnings(ad_revenue, purchases, organic_revenue)
+        organic_revenue += sold * table[i, SELLING_FEE]
+        gmv += sold * table[i, PRICE]
+    rate = valuation.segment[0].exchange_rate
+    return Earnings(ad_revenue * rate, purchases, (ad_revenue + organic_revenue) * rate, gmv * rate)
+
+
+@inner
+def value(earned: Earnings, terms: Terms) -> float:
+    total = 0.0
+    for measure in range(len(earned)):
+        total += terms.prices[measure] * earned[measure]
+    return total
+
+
+@inner
+def most_valuable(table: Floats, valuation: Valuation) -> Earnings:
+    """Of the best slate in any order, whether or not a weight gives it. Slot weights fall."""
+    size = len(valuation.slot_weights)
+    slate, values = np.zeros(size + 1, np.int64), np.full(size + 1, -1.0)
+    alone = np.empty(1, np.int64)
+    for i in range(len(table)):
+        alone[0], slot = i, size
+        own = value(earnings(table, alone, valuation), valuation.segment[0])
+        while slot > 0 and own > values[slot - 1]:
+            slate[slot], values[slot] = slate[slot - 1], values[slot - 1]
+            slot -= 1
+        slate[slot], values[slot] = i, own
+    return earnings(table, slate[:size], valuation)
 
 
 @inner

@@ -1,72 +1,98 @@
-"""Every slate that each impression could show: for budgets, labels and explanations."""
+"""The slates of many impressions and their earnings: for calibration, limits and explanations."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from darwo.ranking.impressions import Impressions
-from darwo.ranking.jit import FLOATS, INTS, typed_kernel
-from darwo.ranking.model import Floats, Ints, Placement
-from darwo.ranking.slate import candidate_table, highest_ptr
-from darwo.ranking.sweep import Path, bonus_path, contenders, sweep
+from darwo.ranking.batch import START, Batch, impression_at
+from darwo.ranking.choice import shortlist_of, weight_path
+from darwo.ranking.jit import kernel
+from darwo.ranking.measures import MEASURE_COUNT
+from darwo.ranking.model import Floats, Ints
+from darwo.ranking.slate import earnings, fill_slate, most_valuable
+from darwo.ranking.sweep import sweep
 
 
 @dataclass(frozen=True)
 class SlateOptions:
-    """One entry of each array for each slate, by impression and then along the swept term."""
+    """One entry of each array for each slate, by impression and then along the weight."""
 
     impression: Ints
     start: Floats
     end: Floats
     weight: Floats
-    bonus: Floats
     kl: Floats
     earnings: Floats
-    """Ad revenue, purchases and organic revenue, with money in the common currency."""
 
 
-def slate_options(
-    impressions: Impressions, placement: Placement, bonus_weight: float | None = None
-) -> SlateOptions:
-    """The slates along the weight; or, given `bonus_weight`, along the bonus at that weight."""
-    held = math.nan if bonus_weight is None else bonus_weight
-    numbers = np.array([placement.min_weight, placement.max_weight, placement.fee_rate, held])
-    slot_weights = np.array(placement.slot_weights, np.float64)
-    rows = _sweep_all(impressions.offsets, *impressions.numbers, numbers, slot_weights)
-    impression = rows[:, 0].astype(np.int64)
-    rows[:, [6, 8]] *= impressions.exchange_rates(placement)[impression, None]
-    start, end, weight, bonus, kl = rows[:, 1:6].T
-    return SlateOptions(impression, start, end, weight, bonus, kl, rows[:, 6:])
+def slate_options(batch: Batch) -> SlateOptions:
+    """Every slate that some range of weights gives."""
+    rows = _sweep_all(batch)
+    start, end, weight, kl = rows[:, 1:5].T
+    return SlateOptions(rows[:, 0].astype(np.int64), start, end, weight, kl, rows[:, 5:])
 
 
-@typed_kernel(INTS, *[FLOATS] * 6)
-def _sweep_all(
-    offsets: Ints,
-    price: Floats,
-    ptr: Floats,
-    ad_rate: Floats,
-    fee_rate: Floats,
-    numbers: Floats,
-    slot_weights: Floats,
-) -> Floats:
-    lowest, highest, usual_fee_rate, held = numbers[0], numbers[1], numbers[2], numbers[3]
+@kernel
+def _sweep_all(batch: Batch) -> Floats:
     found = []
-    for i in range(len(offsets) - 1):
-        own = slice(offsets[i], offsets[i + 1])
-        table = candidate_table(price[own], ptr[own], ad_rate[own], fee_rate[own], usual_fee_rate)
+    for i in range(len(batch.asked)):
+        table, valuation = impression_at(batch, i)
         if len(table) == 0:
             continue
-        best_ptr = highest_ptr(table, min(len(slot_weights), len(table)))
-        path = Path(lowest, highest, False, 0.0)
-        if not math.isnan(held):
-            path = bonus_path(table, best_ptr, held)
-        for option in sweep(contenders(table, len(best_ptr), path), best_ptr, slot_weights, path):
-            ad, sold, organic = option.earned
-            start, end, weight, bonus, kl, _ = option
-            found.append((float(i), start, end, weight, bonus, kl, ad, sold, organic))
-    rows = np.empty((len(found), 9))
-    for i in range(len(found)):
-        for column in range(9):
-            rows[i, column] = found[i][column]
+        shortlist, path = shortlist_of(table, valuation), weight_path(valuation.segment[0])
+        for option in sweep(shortlist.pool, shortlist.best_ptr, valuation, path):
+            found.append((i, option))
+    rows = np.empty((len(found), 5 + MEASURE_COUNT))
+    for row, (i, option) in enumerate(found):
+        rows[row, 0], rows[row, 1], rows[row, 2] = i, option.start, option.end
+        rows[row, 3], rows[row, 4] = option.weight, option.kl
+        for measure in range(MEASURE_COUNT):
+            rows[row, 5 + measure] = option.earned[measure]
     return rows
+
+
+@kernel
+def most_valuable_slates(batch: Batch) -> Floats:
+    """The earnings of each impression's best slate of all, with no budget: the slate limit's."""
+    earned = np.zeros((len(batch.asked), MEASURE_COUNT))
+    for i in range(len(batch.asked)):
+        table, valuation = impression_at(batch, i)
+        for measure, amount in enumerate(most_valuable(table, valuation)):
+            earned[i, measure] = amount
+    return earned
+
+
+@kernel
+def slates_at(batch: Batch, weights: Floats, width: int) -> Ints:
+    """Each impression's slate at a weight of its own: rows of the batch, padded with -1."""
+    slates, scores = np.full((len(weights), width), -1), np.empty(width)
+    for i in range(len(weights)):
+        table, valuation = impression_at(batch, i)
+        slate = slates[i, : len(valuation.slot_weights)]
+        fill_slate(table, weights[i], 0.0, slate, scores)
+        for slot in range(len(slate)):
+            slate[slot] += int(batch.asked[i, START])
+    return slates
+
+
+def slot_earnings(batch: Batch, slates: Ints) -> Floats:
+    """What each slot of these slates earns, by impression, slot and measure.
+
+    A slate lists rows of the batch, and is padded with -1.
+    """
+    return _slot_earnings(batch, np.array(slates, np.int64, order="C"))
+
+
+@kernel
+def _slot_earnings(batch: Batch, slates: Ints) -> Floats:
+    earned = np.zeros((len(slates), slates.shape[1], MEASURE_COUNT))
+    alone = np.empty(1, np.int64)
+    for i in range(len(slates)):
+        table, valuation = impression_at(batch, i)
+        seen = valuation.slot_weights
+        for slot in range(min(len(seen), slates.shape[1])):
+            if slates[i, slot] >= 0:
+                alone[0] = slates[i, slot] - batch.asked[i, START]
+                for measure, amount in enumerate(earnings(table, alone, valuation)):
+                    earned[i, slot, measure] = amount * seen[slot] / seen[0]
+    return earned

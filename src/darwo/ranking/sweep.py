@@ -9,13 +9,26 @@ from typing import NamedTuple
 import numpy as np
 
 from darwo.ranking.jit import inner
+from darwo.ranking.measures import Earnings
 from darwo.ranking.model import Floats, Ints
-from darwo.ranking.slate import AD_FEE, PTR, Earnings, earnings, fill_slate, score, slate_kl
+from darwo.ranking.slate import (
+    AD_FEE,
+    COLUMN_COUNT,
+    PTR,
+    Valuation,
+    earnings,
+    fill_slate,
+    score,
+    slate_kl,
+)
 
 # A narrower range is rounding: no caller could reproduce its slate from the weight.
 _NARROWEST = 1e-9
-# Prune again after this many slates, so that a crowd of crossing lines is not quadratic.
-_SLATES_PER_WINDOW = 128
+# A pool of over this many lines for each slot is split and pruned, so a crowd is not quadratic.
+_CROWD, _PRUNED_CROWD = 20, 5
+# Lines visited, for each slot, before the rest of the path is only sampled. It takes thousands of
+# candidates on one convex curve, and those would otherwise hold up other requests.
+_MOST_WORK, _SAMPLES = 200_000, 16
 
 
 class Path(NamedTuple):
@@ -61,11 +74,11 @@ def contenders(table: Floats, size: int, path: Path) -> Floats:
         i = int(slate[slot])
         first_bar = min(first_bar, score(table, i, first_weight, first_bonus) * (1 - 1e-12))
         last_bar = min(last_bar, score(table, i, last_weight, last_bonus) * (1 - 1e-12))
-    kept, count = np.empty((len(table), 4)), 0
+    kept, count = np.empty((len(table), COLUMN_COUNT)), 0
     for i in range(len(table)):
         early = score(table, i, first_weight, first_bonus) >= first_bar
         if early | (score(table, i, last_weight, last_bonus) >= last_bar):
-            for column in range(4):
+            for column in range(COLUMN_COUNT):
                 kept[count, column] = table[i, column]
             count += 1
     return kept[:count]
@@ -108,31 +121,53 @@ def _pass_next_crossing(lines: Floats, size: int, now: float, end: float) -> flo
 
 
 @inner
-def sweep(table: Floats, best_ptr: Floats, slot_weights: Floats, path: Path) -> list[Option]:
+def sweep(table: Floats, best_ptr: Floats, valuation: Valuation, path: Path) -> list[Option]:
     """Each slate on the path, in order. `table` has been through `contenders`."""
     size = len(best_ptr)
     slate, scores = np.empty(size, np.int64), np.empty(size)
     options: list[Option] = []
-    pool, start, end = table, path.start, path.end
-    while True:
-        weight, bonus = terms_at(path, start)
+    waiting, work, crowd = [(table, path)], _MOST_WORK * size, _CROWD * size
+    while waiting:
+        pool, part = waiting.pop()
+        if len(pool) > crowd and work > 0:
+            early, late = _halves(part)
+            before, after = contenders(pool, size, early), contenders(pool, size, late)
+            work, crowd = work - len(pool), _PRUNED_CROWD * size
+            if min(len(before), len(after)) < 0.8 * len(pool) and part.start < early.end < part.end:
+                waiting.append((after, late))
+                waiting.append((before, early))
+                continue
+
+        weight, bonus = terms_at(part, part.start)
         fill_slate(pool, weight, bonus, slate, scores)
-        lines = _lines_in_order(pool, path, slate)
-        window_start, now, found = start, start, 0
-        while now < end and found < _SLATES_PER_WINDOW:
-            now = _pass_next_crossing(lines, size, now, end)
-            if now - start > _NARROWEST * max(1.0, now) or (now == end and len(options) == 0):
+        lines, start, is_first = _lines_in_order(pool, part, slate), part.start, True
+        while start < part.end or len(options) == 0:
+            if work > 0:
+                now, work = _pass_next_crossing(lines, size, start, part.end), work - len(pool)
+            else:
+                now = min(
+                    part.end, start + max((part.end - part.start) / _SAMPLES, _NARROWEST * start)
+                )
+            if now - start > _NARROWEST * max(1.0, now) or (now == part.end and len(options) == 0):
                 # Ranked afresh, so that what is judged is what these terms give, rounding included.
-                weight, bonus = terms_at(path, (start + now) / 2)
+                weight, bonus = terms_at(part, (start + now) / 2)
                 fill_slate(pool, weight, bonus, slate, scores)
-                kl, earned = slate_kl(best_ptr, pool, slate), earnings(pool, slate, slot_weights)
+                kl, earned = slate_kl(best_ptr, pool, slate), earnings(pool, slate, valuation)
+                if is_first and len(options) > 0 and options[-1].earned == earned:
+                    start = options.pop().start  # The split fell inside this slate's range.
+                    weight, bonus = terms_at(part, (start + now) / 2)
                 options.append(Option(start, now, weight, bonus, kl, earned))
-                found += 1
+                is_first = False
             start = now
-        if start >= path.end:
-            return options
-        end = min(path.end, start + 2 * (start - window_start))
-        pool = contenders(table, size, Path(start, end, path.along_bonus, path.held))
+    return options
+
+
+@inner
+def _halves(path: Path) -> tuple[Path, Path]:
+    """A bonus spans many powers of ten, so its middle is the geometric one."""
+    start, end, along_bonus, held = path
+    middle = max((start * end) ** 0.5, end / 1024) if along_bonus else (start + end) / 2
+    return Path(start, middle, along_bonus, held), Path(middle, end, along_bonus, held)
 
 
 @inner

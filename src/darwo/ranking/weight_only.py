@@ -12,8 +12,9 @@ import numpy as np
 from darwo.ranking.aggregates import AGGREGATE_COUNT, AGGREGATE_NAMES
 from darwo.ranking.decision import Decision, Source
 from darwo.ranking.jit import kernel
-from darwo.ranking.model import Floats, Ints, Model, Predictor, Prices
-from darwo.ranking.profile import HISTORY_SIZE, PROFILE_SIZE, STAMP, ladder, stamp
+from darwo.ranking.model import Floats, Ints, Model, Predictor, Prices, SegmentKey
+from darwo.ranking.profile import HISTORY_SIZE, PROFILE_SIZE, STAMP, STEPS, ladder, stamp
+from darwo.ranking.terms import as_trained
 
 _IS_PRICE = np.array([name.startswith("price") for name in AGGREGATE_NAMES])
 _FURTHEST = 4.0
@@ -42,10 +43,12 @@ class WeightOnlyDecider:
     def __init__(self, model: Model, version: str = "") -> None:
         self.model, self.version = model, version
         self._predictors = {
-            name: (CompiledPredictor.of(predictor), predictor)
+            name: (CompiledPredictor.of(predictor), _by_segment(predictor), predictor.hurdle)
             for name, predictor in model.weight_only.predictors.items()
         }
-        self._ladder, self._stamp = ladder(model.placement), stamp(model.placement)
+        self._as_trained = as_trained(model)
+        self._fixed = {own.key: own.fixed_weight for own in model.weight_only.segments}
+        self._ladder, self._stamp = ladder(model.placement).tolist(), stamp(model.history_placement)
         self.needs_history = bool(self._predictors.keys() - {"features"})
 
     def weigh(
@@ -54,6 +57,7 @@ class WeightOnlyDecider:
         seed: Floats | None,
         group: Floats | None,
         marketplace: str = "",
+        placement: str = "",
     ) -> Decision:
         """`features` are in the marketplace's own currency; the histories come from the store."""
         history: Floats | None
@@ -64,13 +68,24 @@ class WeightOnlyDecider:
             known, history = ("category", group) if seed is None else ("seed", seed)
             if history is not None and abs(history[STAMP] - self._stamp) > 1e-6:
                 history = None
-        weight = self.model.weight_only.fixed_weight
+        placement, marketplace = key = self._as_trained((placement, marketplace))
+        weight = self._fixed.get(key, self.model.weight_only.fixed_weight)
         source: Source = "fixed"
-        if history is not None and known in self._predictors:
-            compiled, predictor = self._predictors[known]
-            step = pick(compiled.predict(history[None]), predictor.prices, predictor.hurdle)[0]
-            weight, source = float(self._ladder[step]), "regressor"
+        if history is not None and (steps := self.steps(known, key, history[None])) is not None:
+            weight, source = self._ladder[steps[0]] if steps[0] else None, "regressor"
+        if weight is None:
+            weight = self.model.strip(placement).weight_in(marketplace)
         return Decision(weight, 0.0, None, None, None, source, None, self.version)
+
+    def steps(self, known: str, key: SegmentKey, histories: Floats) -> Ints | None:
+        """For each history, a step of the ladder. None if no predictor serves the segment."""
+        if known not in self._predictors:
+            return None
+        compiled, segments, hurdle = self._predictors[known]
+        prices, offsets = segments.get(key) or segments[None]
+        if prices is None:
+            return None
+        return _pick(compiled.predict(histories) + offsets, prices, hurdle)
 
     def try_out(self) -> list[float]:
         """A weight from each predictor, for a made-up history. This also compiles them."""
@@ -91,24 +106,37 @@ def as_history(aggregates: Floats) -> Floats:
     return history
 
 
-def pick(predictions: Floats, prices: Prices, hurdle: float) -> Ints:
-    """For each row, the step of the ladder with the highest predicted value.
+def _by_segment(predictor: Predictor) -> dict[SegmentKey | None, tuple[Floats | None, Floats]]:
+    """Each segment's prices and offsets. None stands for any other."""
+    outputs = len(predictor.coefficients[0])
 
-    A row holds the logs of the current weight's earnings, then each other step's relative change.
-    """
-    return _pick(predictions, (1.0, float(prices.purchase), float(prices.organic)), float(hurdle))
+    def vector(prices: Prices | None) -> Floats | None:
+        if prices is None:
+            return None
+        return np.array([1.0, prices.purchase, prices.organic, prices.gmv])[: outputs // STEPS]
+
+    return {None: (vector(predictor.prices), np.zeros(outputs))} | {
+        (own.placement, own.marketplace): (vector(own.prices), np.array(own.offsets))
+        for own in predictor.segments
+    }
 
 
 @kernel
-def _pick(predictions: Floats, prices: tuple[float, float, float], hurdle: float) -> Ints:
-    steps = np.zeros(len(predictions), np.int64)
+def _pick(predictions: Floats, prices: Floats, hurdle: float) -> Ints:
+    """For each row, the step of the ladder with the highest predicted value.
+
+    A row holds the logs of today's earnings, then each other step's relative change.
+    """
+    steps, today, width = np.zeros(len(predictions), np.int64), np.empty(len(prices)), len(prices)
     for row in range(len(predictions)):
-        own = predictions[row]
-        ad, sold = math.exp(own[0]) * prices[0], math.exp(own[1]) * prices[1]
-        organic = math.exp(own[2]) * prices[2]
-        best = hurdle * (ad + sold + organic)
-        for step in range(1, len(own) // 3):
-            gain = ad * own[3 * step] + sold * own[3 * step + 1] + organic * own[3 * step + 2]
+        best = 0.0
+        for measure in range(width):
+            today[measure] = math.exp(predictions[row, measure]) * prices[measure]
+            best += hurdle * today[measure]
+        for step in range(1, STEPS):
+            gain = 0.0
+            for measure in range(width):
+                gain += today[measure] * predictions[row, width * step + measure]
             if gain > best:
                 best, steps[row] = gain, step
     return steps

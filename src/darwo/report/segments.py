@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from darwo.evaluation.lifts import Change, earnings_lifts
-from darwo.ranking.groups import codes_of
+from darwo.ranking.impressions import codes_of
 from darwo.ranking.model import Floats
 
 FEWEST_IMPRESSIONS = 30

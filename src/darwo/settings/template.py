@@ -29,9 +29,15 @@ def _lines(name: str, field: FieldInfo) -> Iterator[str]:
         return
     yield from _comment(f"{field.description} Example:" if field.examples else field.description)
     value = field.examples[0] if field.examples else field.default
-    entries = value.items() if isinstance(value, dict) else [("", value)]
-    for key, entry in entries:
-        yield f"# {name}{'.' if key else ''}{key} = {json.dumps(entry)}"
+    yield from _assignments(name, value)
+
+
+def _assignments(name: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            yield from _assignments(f"{name}.{key}", entry)
+    else:
+        yield f"# {name} = {json.dumps(value)}"
 
 
 def _comment(text: str | None) -> list[str]:

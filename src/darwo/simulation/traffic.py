@@ -8,7 +8,7 @@ import pyarrow as pa
 from scipy.special import expit
 
 from darwo.errors import InputError
-from darwo.ranking.groups import places
+from darwo.ranking.impressions import places
 from darwo.ranking.model import Floats, Ints
 from darwo.simulation.markets import MARKETS, WEEKS, Catalogue
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.optimize import linprog
 
+from darwo.ranking.model import Rule
 from darwo.settings.schema import Settings
 from darwo.training.calibration.limits import limits
 from darwo.training.problem import Problem
@@ -14,12 +15,12 @@ from tests.training.problems import problem
 
 def by_linear_programme(choices, small):
     """The most ad revenue from any mix of each impression's slates."""
-    _, ad, sold, organic = np.concatenate(choices).T
+    _, ad, sold, total, _ = np.concatenate(choices).T
     one_each = block_diag(*(np.ones((1, len(slates))) for slates in choices))
     best = linprog(
-        -ad, [-sold, -ad - organic], -small.target.guarded, one_each, np.ones(len(choices))
+        -ad, [-sold, -total], -small.target.today[0, 1:3], one_each, np.ones(len(choices))
     )
-    return 100 * (-best.fun / small.target.current[0] - 1)
+    return 100 * (-best.fun / small.target.today[0, 0] - 1)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -34,11 +35,11 @@ def test_both_limits_equal_a_linear_programme_over_every_slate(seed):
     by_order = [
         np.array([oracle.measure(*c, list(p)) for p in permutations(range(4))]) for c in lists
     ]
-    found = limits(small, budget)
+    found = limits(small, Rule(budget))
     for limit, choices in ((found.weight, by_weight), (found.slate, by_order)):
         exact = by_linear_programme(choices, small)
         assert exact - 1e-6 <= limit <= exact + 0.02
 
 
 def test_there_is_no_limit_where_nothing_meets_the_goal():
-    assert limits(problem(), 0.0001).weight is None
+    assert limits(problem(), Rule(0.0001)).weight is None

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from darwo.evaluation.lifts import evaluate
+from darwo.evaluation.judging import evaluate
 from darwo.ranking.model import Rule
 from darwo.settings.schema import Settings
 from darwo.training.calibration.prices import GoalOutOfReachError
@@ -37,12 +37,16 @@ def test_a_goal_out_of_reach_names_a_goal_that_works():
 
 def test_totals_by_weight_equal_ranking_at_each():
     weights = np.array([0.01, 0.25, 3.3, 6.9])
-    expected = [problem().totals(Rule(0.1, fixed_weight=weight)) for weight in weights]
+    expected = [
+        problem().by_group(problem().earnings(Rule(0.1, fixed_weight=weight))) for weight in weights
+    ]
     assert totals_by_weight(problem(), weights) == pytest.approx(np.array(expected))
 
 
 def test_the_default_budgets():
-    assert np.mean(problem().current.kl <= problem().kl_budget) == pytest.approx(0.9, abs=0.002)
+    assert np.mean(
+        problem().baseline.at_todays_weight.kl <= problem().budget.kl_budget
+    ) == pytest.approx(0.9, abs=0.002)
     at_each = [problem().decide(Rule(0.1, fixed_weight=w)).kl for w in np.arange(0.05, 7, 0.1)]
     assert problem().paper_kl_budget == pytest.approx(np.median(at_each), rel=0.02)
 
@@ -53,4 +57,6 @@ def test_impressions_that_a_filter_empties_do_not_shrink_the_budget():
     strict = Problem(
         replace(impressions, quality=quality), Settings(quality_thresholds={"quality": 0.5})
     )
-    assert strict.kl_budget == pytest.approx(np.quantile(problem().current.kl[::20], 0.9), rel=1e-3)
+    assert strict.budget.kl_budget == pytest.approx(
+        np.quantile(problem().baseline.at_todays_weight.kl[::20], 0.9), rel=1e-3
+    )

@@ -6,18 +6,17 @@ import msgspec
 import numpy as np
 import pytest
 
-from darwo.evaluation.lifts import evaluate
+from darwo.evaluation.judging import evaluate
+from darwo.ranking.batch import batch_of
 from darwo.ranking.decider import Decider
 from darwo.ranking.slate_options import slate_options
 from darwo.registry.stored import decode_model
 from darwo.settings.schema import Settings
 from darwo.training.fit import fit_model
-from darwo.training.policies import POLICIES
+from darwo.training.policies import PAPERS, POLICIES
 from darwo.training.problem import Problem
 from tests.ranking import oracle
 from tests.training.problems import problem, traffic
-
-PAPERS = ("greedy", "ols", "gbt")
 
 
 @cache
@@ -35,7 +34,7 @@ def test_a_stored_model_shows_the_top_slate_and_keeps_the_budget_if_a_weight_can
         assert list(decisions.slate[i, : len(top)] - later.offsets[i]) == top
         assert 0 <= weight <= 7
     if policy != "fixed":
-        slates = slate_options(later, model.placement)
+        slates = slate_options(batch_of(model, later))
         assert decisions.within_budget[slates.impression[slates.kl <= model.rule.kl_budget]].all()
 
 

@@ -1,0 +1,109 @@
+"""`darwo.check`."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from darwo.api.projects import open_project
+from darwo.evaluation.outliers import find_outliers, stakes
+from darwo.project import Folder
+from darwo.ranking.impressions import Impressions
+from darwo.results import Result
+from darwo.tables.findings import counted, quoted
+from darwo.tables.log import open_log
+from darwo.tables.marketplaces import price_levels
+from darwo.tables.sources import Source, shown
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class LogCheck(Result):
+    log: str
+    impressions: int
+    rows: int
+    files: int
+    optional_columns: list[str]
+    ignored_columns: list[str]
+    faults: list[str]
+    """What stands against training. Each gives a count, example rows and a remedy."""
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def describe(self) -> Iterator[str]:
+        read = f"Read {counted(self.rows, 'row')} of {counted(self.files, 'file')}"
+        yield read + (
+            f", with {counted(self.impressions, 'impression')}." if self.impressions else "."
+        )
+        yield f"Optional columns: {', '.join(self.optional_columns) or 'none'}."
+        if self.ignored_columns:
+            listed = quoted(self.ignored_columns)
+            yield f"Ignored: {listed}. To use one, map it under columns in darwo.toml."
+        yield from (f"Note: {note}" for note in self.notes)
+        yield from (f"Fault: {fault}" for fault in self.faults)
+        if self.faults:
+            yield f"Found {counted(len(self.faults), 'fault')}."
+        else:
+            yield f"No faults. Next: darwo compare {shlex.quote(self.log)}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self)}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each fault and note."""
+        import pandas as pd
+
+        found = [("fault", one) for one in self.faults] + [("note", one) for one in self.notes]
+        return pd.DataFrame(found, columns=["kind", "finding"])
+
+
+def check(
+    log: Source,
+    *,
+    outcomes: Source | None = None,
+    scheduler: str | None = None,
+    project: Folder = None,
+) -> LogCheck:
+    """List all of a log's faults, with counts and example rows.
+
+    Args:
+        log: An impression log: a DataFrame, a file, a folder or a URL, or a list of them.
+        outcomes: Orders with `impression_id` and `item_id`, to check against the log.
+        scheduler: The address of a Dask cluster to read the log on.
+        project: The project folder. Default: DARWO_PROJECT, else the current folder.
+
+    Returns:
+        What was read, the faults and the notes. Faults raise nothing: see `ok`.
+
+    Raises:
+        InputError: The log cannot be opened, or a setting is faulty.
+    """
+    settings = open_project(project).settings
+    with open_log(log, settings, scheduler, outcomes) as opened:
+        parts = list(opened.scan(partial(_summary, settings.currency_rates), "Checking the log"))
+    opened.findings.update(opened.check_for_training(parts, settings))
+    faults, notes = opened.findings.listed(opened.names)
+    if parts and not faults:
+        notes += find_outliers(pa.concat_tables(parts))[1]
+    return LogCheck(
+        log=shown(log),
+        impressions=opened.impressions,
+        rows=opened.rows,
+        files=len(opened.names),
+        optional_columns=list(opened.optional_columns),
+        ignored_columns=list(opened.findings.ignored),
+        faults=faults,
+        notes=notes,
+    )
+
+
+def _summary(currency_rates: dict[str, float], part: Impressions) -> pa.Table:
+    return pa.table({**stakes(part, currency_rates), "price": price_levels(part)["price"]})

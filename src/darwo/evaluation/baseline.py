@@ -1,0 +1,104 @@
+"""What today's ranking shows on some impressions, and how other slates compare with it."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from darwo.evaluation.design import Design
+from darwo.evaluation.evidence import Evidence
+from darwo.evaluation.lifts import Change, changes
+from darwo.evaluation.shown_ads import ShownAds
+from darwo.ranking.batch import batch_of
+from darwo.ranking.decider import Decider
+from darwo.ranking.decisions import Decisions
+from darwo.ranking.impressions import Impressions
+from darwo.ranking.measures import MEASURE_COUNT
+from darwo.ranking.model import Floats, Ints, Model
+from darwo.ranking.shown import served_by_darwo, shown_counts, shown_slates
+from darwo.ranking.slate_options import slot_earnings
+
+
+class Baseline:
+    """Today's slate is the logged one. Today's weight stands in where there is none, where darwo
+    served the impression, or where the model's quality filter drops one of its ads.
+
+    The model gives the filter, the placements and the correction that values every slate.
+    With `evidence`, intervals also carry that correction's uncertainty.
+    """
+
+    def __init__(self, model: Model, given: Impressions, evidence: Evidence | None = None) -> None:
+        self.model, self.evidence = model.todays_ranking(), evidence
+        self.impressions = impressions = given.filtered(model.quality_thresholds)
+        segment, keys = impressions.segments
+        most = np.array([len(model.strip(name).slot_weights) for name, _ in keys], np.int64)[
+            segment
+        ]
+        count = np.minimum(shown_counts(given), most)
+        self.slots: Ints = np.where(count > 0, count, most)
+        """For each impression. One that showed fewer ads is not credited with filling the rest."""
+        self.batch = batch_of(self.model, impressions, self.slots)
+        self.at_todays_weight = self.decide(self.model)
+
+        self.shown = shown_slates(impressions, most)
+        """The logged slates, whoever chose them."""
+        self.is_intact = count > 0
+        """Whether there is a logged slate, and the filter left all of it."""
+        if impressions is not given and given.position is not None:
+            assert impressions.position is not None
+            logged = np.append(given.position, 0)[shown_slates(given, most)]
+            self.is_intact &= (np.append(impressions.position, 0)[self.shown] == logged).all(axis=1)
+        self.is_logged = self.is_intact & ~served_by_darwo(impressions)
+        self.slates = np.where(self.is_logged[:, None], self.shown, self.at_todays_weight.slate)
+        self.earnings = self.earnings_of(self.slates)
+
+    def __len__(self) -> int:
+        """The impressions that the filter left with candidates."""
+        return int(np.count_nonzero(self.impressions.sizes))
+
+    def decide(self, model: Model) -> Decisions:
+        """Another model's decisions. It must have the same filter."""
+        return Decider(model).decide_many(self.impressions, self.slots)
+
+    def earnings_of(self, slates: Ints) -> Floats:
+        """Each impression's MEASURES, times its sample weight."""
+        return np.asarray(self._by_slot(slates).sum(axis=1))
+
+    def change(self, slates: Ints) -> Change:
+        """From today's slates to these."""
+        return self.changes(slates, np.zeros(len(slates), np.int64), 1)[0]
+
+    def changes(self, slates: Ints, group: Ints, groups: int) -> list[Change]:
+        """The same within each of some groups. An impression may be in none, as group -1."""
+        earned = self.earnings_of(slates)
+        if self.evidence is None or self.model.correction is None:
+            return changes(earned, self.earnings, group, groups)
+        (after, moved), (before, stayed) = (
+            self._gradient(one, group, groups) for one in (slates, self.slates)
+        )
+        before = np.maximum(before, 1e-300)[:, None]
+        gradient = (moved - after[:, None] / before * stayed) / before
+        variance = ((gradient @ self._covariance) * gradient).sum(axis=1)
+        return changes(earned, self.earnings, group, groups, variance.reshape(groups, -1))
+
+    def _by_slot(self, slates: Ints) -> Floats:
+        return slot_earnings(self.batch, slates) * self.impressions.weights[:, None, None]
+
+    def _gradient(self, slates: Ints, group: Ints, groups: int) -> tuple[Floats, Floats]:
+        """Each group's total of each measure, and its derivative by each coefficient."""
+        assert self.evidence is not None
+        slates = np.where(group[:, None] >= 0, slates, -1)
+        ads = ShownAds.of(self.model, self.impressions, slates)
+        design = Design(ads, np.array(self.evidence.knots), self.evidence.terms)
+        total = group[np.nonzero(slates >= 0)[0], None] * MEASURE_COUNT + np.arange(MEASURE_COUNT)
+        ad = np.repeat(np.arange(len(ads)), MEASURE_COUNT)
+        earned = sparse.csr_array(
+            (self._by_slot(slates)[slates >= 0].ravel(), (total.ravel(), ad)),
+            (groups * MEASURE_COUNT, len(ads)),
+        )
+        return earned.sum(axis=1), design.sums(earned)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        assert self.evidence is not None
+        return self.evidence.covariance()

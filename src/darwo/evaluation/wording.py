@@ -1,0 +1,45 @@
+"""How lifts, and what they rest on, read in a terminal and on a page."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.table import Table
+
+from darwo.evaluation.correction import ADVERSE_LOSS
+from darwo.evaluation.lifts import Change, Lift
+from darwo.ranking.measures import MEASURES, Measure
+from darwo.ranking.model import Correction
+from darwo.results import table
+
+
+def with_margin(lift: Lift) -> str:
+    return f"{lift.value:+z.1f}% ±{lift.high - lift.value:.1f}"
+
+
+def changes_table(heading: str, rows: Iterable[tuple[str, Change]]) -> Table:
+    """A named row for each change, with half of each 95% interval."""
+    cells = ([name, *(with_margin(change.of(one)) for one in MEASURES)] for name, change in rows)
+    return table([heading, *(measure.label for measure in MEASURES)], cells)
+
+
+def in_words(change: Change, measures: Iterable[Measure] = MEASURES) -> str:
+    return ", ".join(f"{one.noun} {change.of(one).value:+z.1f}%" for one in measures)
+
+
+def basis(correction: Correction | None, if_adverse: Change | None) -> Iterator[str]:
+    """What the figures rest on."""
+    if correction:
+        yield (
+            f"The figures rest on {correction.purchases:,} purchases, which correct ptr. "
+            "The intervals include that correction's uncertainty."
+        )
+        return
+    stress = (
+        f" If items with twice the ad rate sold {ADVERSE_LOSS}% less than ptr says, the result "
+        f"would be: {in_words(if_adverse)}."
+        if if_adverse
+        else ""
+    )
+    yield (
+        f"The figures take ptr on trust.{stress} To find out, give a log with `position` and "
+        "`purchased`, or its orders with --outcomes."
+    )
