@@ -11,6 +11,7 @@ from darwo import progress
 from darwo.evaluation.correction import correction_of
 from darwo.evaluation.evidence import Evidence, gather_evidence
 from darwo.evaluation.outliers import find_outliers
+from darwo.evaluation.shown_ads import ShownAds
 from darwo.feature_repo.history import Observed
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Model
@@ -34,6 +35,8 @@ class Dataset:
     baseline: Model
     """Today's ranking, with the correction to ptr that the log's purchases give."""
     today: list[SegmentToday]
+    ads: ShownAds | None
+    """Every ad that was shown, where the log has positions and purchases."""
     evidence: Evidence | None
     observed: Observed | None
     """The profile of every impression, if asked for."""
@@ -95,6 +98,7 @@ def load_dataset(
         holdout=holdout,
         baseline=baseline,
         today=today,
+        ads=survey.ads,
         evidence=evidence,
         observed=survey.observed,
         fingerprint=f"{whole['digest'].to_numpy().sum():016x}",

@@ -73,6 +73,8 @@ class Settings(Section):
     """A placement's slots, slot_weights and current_weight, in place of what the log shows."""
     columns: dict[str, str] = Field(default={}, examples=[{"ptr": "p_sale", "item_id": "listing"}])
     """Your files' column names, where they differ from darwo's."""
+    currency: str | None = Field(default=None, min_length=1, max_length=12, examples=["USD"])
+    """What amounts of money are in, after any currency_rates. It only labels them."""
     currency_rates: dict[str, PositiveFloat] = Field(
         default={}, examples=[{"UK": 1.27, "JP": 0.0067}]
     )
