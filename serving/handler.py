@@ -1,12 +1,13 @@
 """What each endpoint does, and the state of one worker."""
 
 import asyncio
+import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,19 +19,22 @@ from darwo.serving import deployment, metrics
 from darwo.serving.background import repeating
 from darwo.serving.history_cache import HistoryCache
 from darwo.serving.http import candidates
-from darwo.serving.http.request import BatchAnswer, BatchRequest, RerankRequest, WeightRequest, text
+from darwo.serving.http.request import BatchAnswer, BatchRequest, Context, RerankRequest, WeightRequest, text
 from darwo.serving.routing.follower import following
-from darwo.serving.routing.router import Router
+from darwo.serving.routing.router import HASHES, LiveArm, Router, unit_hash
 from darwo.serving.routing.table import RoutingTable
 from darwo.serving.sinks.backlog import Backlog, Sink
-from darwo.serving.sinks.decision_log import DecisionLog
-from darwo.serving.sinks.served import Served
+from darwo.serving.sinks.decision_log import DecisionLog, WeightLog
+from darwo.serving.sinks.served import Answered, Served
 
 MAX_IMPRESSIONS = 100_000
 WATCH_SECONDS = 0.1
+TALLY_SECONDS = 0.25
 # How long a new model waits for the online store to open: at the start, and while serving.
 FIRST_PATIENCE, LATER_PATIENCE = 60, 2.5
 BATCH_TURN_SECONDS = 0.001
+
+T = TypeVar("T")
 
 
 class Handler:
@@ -42,70 +46,100 @@ class Handler:
             stack.enter_context(following(project, routing))
         self._routing = routing
         self._histories = HistoryCache(project)
-        self._split = self._load(FIRST_PATIENCE)
-        self._count_worker(1)
+        self._router = self._load(FIRST_PATIENCE)
+        metrics.count_worker(self._router.arms, 1)
         stack.enter_context(repeating(self._reload, WATCH_SECONDS, "Keeping the loaded model"))
-        self._backlogs = [
-            Backlog(sink, project.settings.serving.flush_seconds) for sink in self._sinks(project)
-        ]
-        for backlog in self._backlogs:
-            stack.callback(backlog.close)
+        self._tally = metrics.ExpectedTally()
+        stack.enter_context(repeating(self.flush_metrics, TALLY_SECONDS, "Metrics are lost"))
+
+        settings = project.settings.serving
+        self._sample = settings.decision_log_sample
+        self._decision_log = self._weight_log = self._feature_push = None
+        if folder := deployment.decision_log(project):
+            self._decision_log = self._backlog(DecisionLog(folder, 1 / self._sample), project)
+            self._weight_log = self._backlog(WeightLog(folder, 1 / self._sample), project)
+        if settings.push_features:
+            from darwo.serving.sinks.feature_push import FeaturePush
+
+            push = FeaturePush(project, lambda: self._router.arms)
+            self._feature_push = self._backlog(push, project)
 
     def close(self) -> None:
         self._resources.close()
 
+    def flush_metrics(self) -> None:
+        self._tally.flush()
+
     async def rerank(self, request: RerankRequest) -> Decision:
-        served = decide(self._split, request)
+        served = decide(self._router, request)
         self._record("/rerank", served)
-        return served.decision
+        return served.answer.decision
 
     async def rerank_batch(self, request: BatchRequest) -> BatchAnswer:
         """One routing answers the whole batch, and a batch that is refused leaves no record."""
         if len(request.impressions) > MAX_IMPRESSIONS:
             raise TooLargeError(f"impressions has over {MAX_IMPRESSIONS:,}. Send them in parts.")
-        split = self._split
+        router = self._router
         served = []
-        turn_ends = time.monotonic() + BATCH_TURN_SECONDS
-        for place, impression in enumerate(request.impressions):
+        async for place, impression in _in_turns(enumerate(request.impressions)):
             try:
-                served.append(decide(split, impression))
+                served.append(decide(router, impression))
             except InputError as error:
                 raise type(error)(f"impressions[{place}]: {error}") from None
-            if time.monotonic() > turn_ends:
-                await asyncio.sleep(0)
-                turn_ends = time.monotonic() + BATCH_TURN_SECONDS
-        for one in served:
+        async for one in _in_turns(served):
             self._record("/rerank_batch", one)
-        return BatchAnswer([one.decision for one in served])
+        return BatchAnswer([one.answer.decision for one in served])
 
     async def weight(self, request: WeightRequest) -> Decision:
-        arm = self._split.arm_of(text(request.unit_id))
+        router = self._router
+        answer = await self._weigh(router.arm_of(text(request.unit_id)), request)
+        metrics.count_decision("/weight", answer.arm, answer.decision)
+        if self._weight_log and self._is_sampled(request):
+            shadow = await self._weigh(router.shadow, request) if router.shadow else None
+            self._weight_log.add(Served(time.time_ns() // 1000, request, None, answer, shadow))
+        return answer.decision
+
+    async def _weigh(self, arm: LiveArm, request: WeightRequest) -> Answered:
         marketplace, category = text(request.marketplace), text(request.category)
         features = found = None
         degraded = False
         if request.features is not None:
             features = np.array(msgspec.structs.astuple(request.features))
         elif arm.weigher.needs_history:
-            found = await self._histories.get(text(request.seed_item_id), (marketplace, category))
+            found = await self._histories.get(
+                text(request.seed_item_id),
+                (marketplace, category),
+                arm.model.weight_only.history_set,
+            )
             degraded = found is None
         seed, group = found or (None, None)
-        decision = arm.weigher.weigh(features, seed, group, marketplace)
+        decision = arm.weigher.weigh(features, seed, group, marketplace, text(request.placement))
         decision.arm, decision.degraded = arm.name, degraded
-        metrics.count_decision("/weight", decision)
-        return decision
+        return Answered(arm, decision)
 
     def _record(self, endpoint: str, served: Served) -> None:
-        metrics.count_decision(endpoint, served.decision)
-        for backlog in self._backlogs:
-            backlog.add(served)
+        _, context, _, (arm, decision, expected), shadow = served
+        metrics.count_decision(endpoint, arm, decision)
+        segment = text(context.placement), text(context.marketplace)
+        self._tally.add(arm, *segment, expected)
+        if shadow:
+            self._tally.add(shadow.arm, *segment, shadow.expected)
+        if self._decision_log and self._is_sampled(context):
+            self._decision_log.add(served)
+        if self._feature_push:
+            self._feature_push.add(served)
 
-    def _sinks(self, project: Project) -> Iterator[Sink[Any]]:
-        if folder := deployment.decision_log(project):
-            yield DecisionLog(folder)
-        if project.settings.serving.push_features:
-            from darwo.serving.sinks.feature_push import FeaturePush
+    def _is_sampled(self, context: Context) -> bool:
+        """By unit, so that the log holds all of a unit's impressions or none."""
+        if self._sample == 1:
+            return True
+        key = text(context.unit_id) or text(context.impression_id) or secrets.token_hex(8)
+        return unit_hash("decision log", key) < self._sample * HASHES
 
-            yield FeaturePush(project, lambda: self._split.champion.model)
+    def _backlog(self, sink: Sink[Any], project: Project) -> Backlog[Any]:
+        backlog = Backlog(sink, project.settings.serving.flush_seconds)
+        self._resources.callback(backlog.close)
+        return backlog
 
     def _stamp(self) -> tuple[int, int]:
         status = self._routing.stat()
@@ -113,27 +147,37 @@ class Handler:
 
     def _load(self, patience: float) -> Router:
         self._loaded = self._stamp()
-        split = Router(RoutingTable.read(self._routing))
-        if any(arm.weigher.needs_history for arm in split.arms):
-            self._histories.warm_up(patience)
-        return split
+        router = Router(RoutingTable.read(self._routing))
+        readers = (arm.model for arm in router.arms if arm.weigher.needs_history)
+        for history_set in {model.weight_only.history_set for model in readers}:
+            self._histories.warm_up(patience, history_set)
+        return router
 
     def _reload(self) -> None:
         if self._stamp() != self._loaded:
-            split = self._load(LATER_PATIENCE)
-            self._count_worker(0)
-            self._split = split
-            self._count_worker(1)
-
-    def _count_worker(self, serving: int) -> None:
-        for arm in self._split.arms:
-            metrics.SERVING.labels(arm.version, arm.name or "").set(serving)
+            router = self._load(LATER_PATIENCE)
+            metrics.count_worker(self._router.arms, 0)
+            self._router = router
+            metrics.count_worker(router.arms, 1)
 
 
-def decide(split: Router, request: RerankRequest) -> Served:
-    arm = split.arm_of(text(request.unit_id))
-    columns = candidates.from_request(request.candidates)
-    decision = arm.decider.decide(*columns, text(request.marketplace), text(request.category))
+def decide(router: Router, request: RerankRequest) -> Served:
+    arm, columns = router.arm_of(text(request.unit_id)), candidates.from_request(request.candidates)
+    labels = text(request.marketplace), text(request.category), text(request.placement)
+    decision, expected = arm.decider.appraise(*columns, *labels, request.slots)
     decision.arm = arm.name
+    shadow = router.shadow and Answered(
+        router.shadow, *router.shadow.decider.appraise(*columns, *labels, request.slots)
+    )
     request.candidates = []  # A backlog should not keep the parsed numbers alive.
-    return Served(time.time_ns() // 1000, request, columns, arm, decision)
+    return Served(time.time_ns() // 1000, request, columns, Answered(arm, decision, expected), shadow)
+
+
+async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    """Lets other requests have their turn while a batch is worked through."""
+    turn_ends = time.monotonic() + BATCH_TURN_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = time.monotonic() + BATCH_TURN_SECONDS

@@ -1,35 +1,20 @@
-"""What /metrics shows. Each worker counts into files of its own, and the page adds them up."""
+"""The metrics of decisions. Each worker counts into files of its own, and /metrics adds them up.
 
-import os
+A steering step counts under its trained version, since a series lasts as long as the service.
+"""
+
+import threading
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
 
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    REGISTRY,
-    Counter,
-    Gauge,
-    Histogram,
-    Metric,
-    generate_latest,
-)
-from prometheus_client.multiprocess import MultiProcessCollector
-from starlette.requests import Request
-from starlette.responses import Response
+import numpy as np
+from prometheus_client import Counter, Gauge, Histogram
 
 from darwo.ranking.decision import Decision
+from darwo.ranking.measures import MEASURES
+from darwo.serving.routing.router import LiveArm
 
-_FOLDER = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
-
-# Requests go by BentoML's names, so that its dashboards and autoscaling rules apply.
-_BY_REQUEST = ("endpoint", "http_response_code", "service_name")
-_REQUESTS = Counter("bentoml_service_request", "Requests answered.", _BY_REQUEST)
-_LATENCY = Histogram(
-    "bentoml_service_request_duration_seconds",
-    "Time from a request's headers to its answer.",
-    _BY_REQUEST,
-    buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2.5),
-)
+TODAY = "today"
 
 _BY_MODEL = ("endpoint", "model_version", "arm")
 _DECISIONS = Counter("darwo_decisions", "Decisions, by their source.", (*_BY_MODEL, "source"))
@@ -42,36 +27,58 @@ _WEIGHTS = Histogram(
     buckets=(0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 5, 6, 7),
 )
 
-SERVING = Gauge(
+_BY_SEGMENT = ("model_version", "arm", "placement", "marketplace")
+_IMPRESSIONS = Counter("darwo_impressions", "Impressions reranked.", _BY_SEGMENT)
+_EXPECTED = [
+    Counter(
+        f"darwo_expected_{measure.name}",
+        f"{measure.label}, expected of the slates served and of today's ranking.",
+        (*_BY_SEGMENT, "ranking"),
+    )
+    for measure in MEASURES
+]
+
+_SERVING = Gauge(
     "darwo_model_workers",
     "Workers that serve a version, as the champion (no arm) or as an arm.",
     ("model_version", "arm"),
     multiprocess_mode="livesum",
 )
-WRITTEN = Counter("darwo_written_rows", "Candidates logged or pushed.", ("sink",))
-DROPPED = Counter("darwo_dropped_rows", "Candidates that could not be logged or pushed.", ("sink",))
+WRITTEN = Counter("darwo_written_rows", "Rows logged or pushed.", ("sink",))
+DROPPED = Counter("darwo_dropped_rows", "Rows that could not be logged or pushed.", ("sink",))
 
 
-class _AllWorkers:
-    def collect(self) -> list[Metric]:
-        counted: Any = MultiProcessCollector(None, _FOLDER) if _FOLDER else REGISTRY  # type: ignore[no-untyped-call]
-        # Importing Feast declares the metrics of its own server, which is not running.
-        return [metric for metric in counted.collect() if not metric.name.startswith("feast_")]
+class ExpectedTally:
+    """Requests append to plain lists, and `flush` moves their sums into the counters."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[tuple[str, ...], list[float]] = {}
+        self._flushing = threading.Lock()
+
+    def add(self, arm: LiveArm, placement: str, marketplace: str, expected: Sequence[float]) -> None:
+        labels = (arm.trained, arm.name or "", *arm.decider.segment_labels(placement, marketplace))
+        self._waiting.setdefault(labels, []).extend(expected)
+
+    def flush(self) -> None:
+        with self._flushing:
+            for (version, *labels), waiting in self._waiting.copy().items():
+                if taken := waiting[:]:
+                    del waiting[: len(taken)]  # A request may have added more meanwhile.
+                    rows = np.array(taken).reshape(-1, 2 * len(MEASURES))
+                    amounts = (len(rows), *rows.sum(axis=0).tolist())
+                    series = _segment_series(version or TODAY, *labels)
+                    for counter, amount in zip(series, amounts, strict=True):
+                        counter.inc(amount)
 
 
-def page(request: Request) -> Response:
-    return Response(generate_latest(_AllWorkers()), media_type=CONTENT_TYPE_LATEST)
+def count_worker(arms: Iterable[LiveArm], serving: int) -> None:
+    for arm in arms:
+        _SERVING.labels(arm.version or TODAY, arm.name or "").set(serving)
 
 
-def count_request(endpoint: str, status: int, seconds: float) -> None:
-    requests, latency = _request_series(endpoint, status)
-    requests.inc()
-    latency.observe(seconds)
-
-
-def count_decision(endpoint: str, decision: Decision) -> None:
+def count_decision(endpoint: str, arm: LiveArm, decision: Decision) -> None:
     decisions, weights, breaches, degraded = _decision_series(
-        endpoint, decision.model_version, decision.arm or "", decision.source
+        endpoint, arm.trained or TODAY, arm.name or "", decision.source
     )
     decisions.inc()
     weights.observe(decision.weight)
@@ -83,12 +90,6 @@ def count_decision(endpoint: str, decision: Decision) -> None:
 
 # Looking a series up by its labels costs more than counting.
 @cache
-def _request_series(endpoint: str, status: int) -> tuple[Counter, Histogram]:
-    labels = (endpoint, status, "darwo")
-    return _REQUESTS.labels(*labels), _LATENCY.labels(*labels)
-
-
-@cache
 def _decision_series(
     endpoint: str, version: str, arm: str, source: str
 ) -> tuple[Counter, Histogram, Counter, Counter]:
@@ -99,3 +100,9 @@ def _decision_series(
         _BREACHES.labels(*labels),
         _DEGRADED.labels(*labels),
     )
+
+
+@cache
+def _segment_series(*labels: str) -> list[Counter]:
+    expected = (one.labels(*labels, ranking) for ranking in ("served", TODAY) for one in _EXPECTED)
+    return [_IMPRESSIONS.labels(*labels), *expected]

@@ -3,46 +3,88 @@
 from bisect import bisect_right
 from hashlib import blake2b
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from darwo.ranking.decider import Decider
 from darwo.ranking.weight_only import WeightOnlyDecider
 from darwo.serving.routing.table import Route, RoutingTable
 
+HASHES = 2**64
+
+
+def unit_hash(salt: str, unit_id: str) -> int:
+    """Uniform below HASHES, and the same on every machine. Each salt deals the units afresh."""
+    return int.from_bytes(blake2b(f"{salt}\n{unit_id}".encode(), digest_size=8).digest())
+
+
+class Assignment(NamedTuple):
+    """What the decision log says of everyone in an arm. The names are its columns."""
+
+    experiment: str | None
+    arm: str | None
+    arm_share: float | None
+    holdback: str | None
+    holdback_share: float | None
+    model_version: str | None
+
 
 class LiveArm:
     """One model at work. Making it runs it, so that no request waits for a kernel to compile."""
 
-    def __init__(self, entry: Route, experiment: str | None = None) -> None:
-        self.name = entry.arm
-        self.experiment = experiment
-        self.share = entry.share if experiment else None
-        self.version = entry.version
-        self.model = entry.model
-        self.decider = Decider(entry.model, entry.version)
-        self.weigher = WeightOnlyDecider(entry.model, entry.version)
+    def __init__(
+        self, route: Route, experiment: str | None = None, beside: RoutingTable | None = None
+    ) -> None:
+        """`beside` is the routing whose holdback its units could have been dealt to."""
+        self.name = route.arm
+        self.model = route.model.todays_ranking() if route.today else route.model
+        self.version = "" if route.today else route.version
+        self.trained = "" if route.today else route.trained or route.version
+        self.assignment = Assignment(
+            experiment,
+            route.arm,
+            route.share if experiment else None,
+            beside.holdback_experiment if beside else None,
+            beside.holdback.share if beside and beside.holdback else None,
+            self.version or None,
+        )
+        self.decider = Decider(self.model, self.version)
+        self.weigher = WeightOnlyDecider(self.model, self.version)
         self._warm_up()
 
     def _warm_up(self) -> None:
         price, ptr, ad_rate = np.random.default_rng(0).uniform(0.01, 0.2, (3, 50))
         item_id = [str(item) for item in range(len(price))]
-        self.decider.decide(item_id, price, ptr, ad_rate)
-        self.decider.decide(item_id, price, ptr, ad_rate, ad_rate, ptr)
+        self.decider.appraise(item_id, price, ptr, ad_rate)
+        self.decider.appraise(item_id, price, ptr, ad_rate, ad_rate, ptr)
         self.weigher.try_out()
 
 
 class Router:
     def __init__(self, routing: RoutingTable) -> None:
         self.champion = LiveArm(routing.champion)
-        self.arms = [*(LiveArm(entry, routing.experiment) for entry in routing.arms), self.champion]
-        self._ends = list(accumulate(entry.share * 2**64 for entry in routing.arms))
-        # Salted, so that the units of one experiment's arm scatter over the next one's.
-        self._salt = f"{routing.experiment}\n"
+        self.shadow = routing.shadow and LiveArm(routing.shadow)
+        self._experiment, self._holdback = routing.experiment or "", routing.holdback_experiment or ""
+        self._held, rest = None, self.champion
+        if held := routing.holdback:
+            self._held = LiveArm(held, self._holdback, routing)
+            self._held_end = held.share * HASHES
+            others = replace(routing.champion, arm="champion", share=1 - held.share)
+            rest = LiveArm(others, self._holdback, routing)
+        self._dealt = [*(LiveArm(one, routing.experiment, routing) for one in routing.arms), rest]
+        self._ends = list(accumulate(route.share * HASHES for route in routing.arms))
+        every = (self.champion, *self._dealt, self._held, self.shadow)
+        self.arms = list(dict.fromkeys(filter(None, every)))
+        """All that are at work, the champion first."""
 
     def arm_of(self, unit_id: str) -> LiveArm:
         """The same arm for a unit in every worker, on every machine and after every restart."""
-        if not (unit_id and self._ends):
+        if not unit_id:
             return self.champion
-        digest = blake2b((self._salt + unit_id).encode(), digest_size=8).digest()
-        return self.arms[bisect_right(self._ends, int.from_bytes(digest))]
+        if self._held and unit_hash(self._holdback, unit_id) < self._held_end:
+            return self._held
+        if not self._ends:
+            return self._dealt[0]
+        return self._dealt[bisect_right(self._ends, unit_hash(self._experiment, unit_id))]

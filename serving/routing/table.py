@@ -10,7 +10,7 @@ from darwo.errors import InputError
 from darwo.ranking.model import Model
 from darwo.tables.write import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Route(Struct, frozen=True):
@@ -20,26 +20,43 @@ class Route(Struct, frozen=True):
     model: Model
     arm: str | None = None
     share: float = 0.0
+    today: bool = False
+    """Today's ranking answers, as this model recorded it."""
+    trained: str | None = None
+    """The trained version that this one was steered from, or itself."""
+
+    def __str__(self) -> str:
+        return "today's ranking" if self.today else f"version {self.version}"
 
 
 class RoutingTable(Struct, frozen=True):
-    """The arms take their shares of the units, in order. The champion takes whoever is left."""
+    """The holdback takes its share of the units, and the arms, in order, theirs of the rest."""
 
     champion: Route
+    """For whoever is left. It is today's ranking in a shadow, or until there is a champion."""
     experiment: str | None = None
     arms: tuple[Route, ...] = ()
     plan: str = ""
-    """The settings that the arms came from. Under others, a stored routing keeps no arms."""
+    """The settings that the arms came from, if any. Under others, a stored routing has no arms."""
+    holdback: Route | None = None
+    holdback_experiment: str | None = None
+    shadow: Route | None = None
     format_version: int = FORMAT_VERSION
 
     def __str__(self) -> str:
-        arms = ", ".join(f"{entry.arm} {100 * entry.share:.3g}%" for entry in self.arms)
-        experiment = f", with experiment {self.experiment} ({arms})" if arms else ""
-        return f"version {self.champion.version}{experiment}"
+        beside = []
+        if self.arms:
+            arms = ", ".join(f"{route.arm} {100 * route.share:.3g}%" for route in self.arms)
+            beside.append(f"experiment {self.experiment} ({arms})")
+        if self.holdback:
+            beside.append(f"a holdback of {100 * self.holdback.share:.3g}%")
+        if self.shadow:
+            beside.append(f"{self.shadow} in shadow")
+        return f"{self.champion}, with {' and '.join(beside)}" if beside else str(self.champion)
 
     @property
     def entries(self) -> tuple[Route, ...]:
-        return self.champion, *self.arms
+        return self.champion, *self.arms, *filter(None, (self.holdback, self.shadow))
 
     def write(self, path: Path) -> None:
         with replacing(path) as file:

@@ -1,90 +1,211 @@
 """The decision log: an impression log in Parquet, with what was decided and for which arm."""
 
+import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from darwo.ranking.columns import LABELS
+from darwo.ranking.measures import MEASURES
 from darwo.ranking.model import Ints
+from darwo.serving.http.candidates import Candidates
 from darwo.serving.http.request import text
-from darwo.serving.sinks.served import Served, impressions_of
+from darwo.serving.sinks.served import NUMBERS, Answered, Served, item_ids, numbers
 from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 from darwo.tables.write import replacing
 
-FORMAT = {DECISION_LOG_KEY: str(DECISION_LOG_VERSION)}
+WEIGHT_FOLDER = "_weight"
+"""Readers of impressions skip it, as its answers have no candidates."""
+_PIECES_PER_ROW_GROUP = 10
+
+# A dictionary holds each impression's text once, however many candidates repeat it.
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_NUMBER = pa.float64()
+_SENT = (*(column.name for column in LABELS), "unit_id")
+_OF_ANSWER = {
+    "impression_id": _TEXT,
+    "timestamp": pa.timestamp("us", "UTC"),
+    **dict.fromkeys(_SENT, _TEXT),
+    "experiment": _TEXT,
+    "arm": _TEXT,
+    "arm_share": _NUMBER,
+    "holdback": _TEXT,
+    "holdback_share": _NUMBER,
+    "model_version": _TEXT,
+    "source": _TEXT,
+    **dict.fromkeys(("weight", "bonus", "sample_weight"), _NUMBER),
+    "shadow_model_version": _TEXT,
+    **dict.fromkeys(("shadow_weight", "shadow_bonus"), _NUMBER),
+}
+_OF_IMPRESSION = _OF_ANSWER | {
+    f"{ranking}_{measure.name}": _NUMBER
+    for ranking in ("expected", "today", "shadow")
+    for measure in MEASURES
+}
+_OF_WEIGHT = _OF_ANSWER | {"degraded": pa.bool_()}
+_NO_MEASURES = (None,) * len(MEASURES)
+
+Record = tuple[Any, ...]
 
 
 class Piece(NamedTuple):
-    impressions: pa.Table
-    candidates: pa.Table
-    sizes: Ints
+    impressions: list[Record]
+    sizes: list[int]
+    candidates: dict[str, pa.Array]
 
 
 class DecisionLog:
+    """A row for each candidate of each reranked impression."""
+
     name = "decision log"
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, sample_weight: float = 1.0) -> None:
+        self._folder, self._sample_weight = folder, sample_weight
 
     def pack(self, served: Sequence[Served]) -> Piece:
-        impressions = impressions_of(served)
-        of_impression = {
-            "impression_id": impressions.impression_id,
-            "timestamp": pa.array(impressions.timestamp, pa.timestamp("us", "UTC")),
-            **{
-                name: _empty_as_null(getattr(impressions, name))
-                for name in ("marketplace", "category", "seed_item_id")
-            },
-            "unit_id": _texts([text(one.context.unit_id) or None for one in served]),
-            "experiment": _texts([one.arm.experiment for one in served]),
-            "arm": _texts([one.arm.name for one in served]),
-            "arm_share": pa.array([one.arm.share for one in served], pa.float64()),
-            "model_version": _texts([one.arm.version for one in served]),
-            "source": _texts([one.decision.source for one in served]),
-            "weight": pa.array([one.decision.weight for one in served], pa.float64()),
-            "bonus": pa.array([one.decision.bonus for one in served], pa.float64()),
-        }
-        of_candidate = {
-            "item_id": impressions.item_id,
-            **{
-                name: pa.array(getattr(impressions, name), from_pandas=True)  # NaN becomes null.
-                for name in ("price", "ptr", "ad_rate", "fee_rate", "quality")
-            },
-            "position": _positions(served, impressions.offsets),
-        }
-        return Piece(pa.table(of_impression), pa.table(of_candidate), impressions.sizes)
+        sent = [one.candidates for one in served if one.candidates]
+        sizes = [len(one.price) for one in sent]
+        candidates = {"item_id": item_ids(sent)}
+        for name in NUMBERS:
+            values = numbers(sent, name)
+            candidates[name] = (
+                pa.nulls(sum(sizes), _NUMBER)
+                if values is None
+                else pa.array(values, from_pandas=True)  # NaN becomes null.
+            )
+        candidates["position"] = _positions(sent, [one.answer for one in served], sizes)
+        candidates["shadow_position"] = _positions(sent, [one.shadow for one in served], sizes)
+        impressions = [
+            (
+                *_record(one, self._sample_weight),
+                *one.answer.expected,
+                *(one.shadow.expected[: len(MEASURES)] if one.shadow else _NO_MEASURES),
+            )
+            for one in served
+        ]
+        return Piece(impressions, sizes, candidates)
 
     def write(self, pieces: list[Piece]) -> None:
-        impressions = pa.concat_tables(piece.impressions for piece in pieces)
-        candidates = pa.concat_tables(piece.candidates for piece in pieces)
-        sizes = np.concatenate([piece.sizes for piece in pieces])
-        repeated = impressions.take(np.repeat(np.arange(len(sizes)), sizes))
-        names = [*repeated.column_names, *candidates.column_names]
-        rows = pa.table([*repeated.columns, *candidates.columns], names, metadata=FORMAT)
-        now = datetime.now(UTC)
-        path = self._folder / f"{now:%Y-%m-%d}" / f"{now:%H%M%S}-{secrets.token_hex(6)}.parquet"
-        with replacing(path) as file:
-            pq.write_table(rows, file, use_dictionary=repeated.column_names)
+        starts = range(0, len(pieces), _PIECES_PER_ROW_GROUP)
+        groups = (_rows(pieces[start : start + _PIECES_PER_ROW_GROUP]) for start in starts)
+        _write([self._folder], groups)
 
 
-def _texts(values: Sequence[str | None]) -> pa.Array:
-    return pa.array(values, pa.string())
+class WeightLog:
+    """A row for each answer of /weight."""
+
+    name = "weight log"
+
+    def __init__(self, folder: Path, sample_weight: float = 1.0) -> None:
+        self._folder, self._sample_weight = folder, sample_weight
+
+    def pack(self, served: Sequence[Served]) -> pa.Table:
+        records = [(*_record(one, self._sample_weight), one.answer.decision.degraded) for one in served]
+        return pa.table(_columns(_OF_WEIGHT, records, np.ones(len(records), np.int64)))
+
+    def write(self, pieces: list[pa.Table]) -> None:
+        table = pa.concat_tables(pieces).combine_chunks()
+        _write([self._folder, self._folder / WEIGHT_FOLDER], iter([table]))
 
 
-def _empty_as_null(column: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(column, ""), None, column)
+def _record(served: Served, sample_weight: float) -> Record:
+    """The values of _OF_ANSWER. A request without an id of its own gets a random one."""
+    microseconds, context, _, (arm, decision, _), shadow = served
+    return (
+        text(context.impression_id) or secrets.token_hex(12),
+        microseconds,
+        *[text(getattr(context, name)) or None for name in _SENT],
+        *arm.assignment,
+        decision.source,
+        decision.weight,
+        decision.bonus,
+        sample_weight,
+        *(
+            (shadow.arm.version, shadow.decision.weight, shadow.decision.bonus)
+            if shadow
+            else (None, None, None)
+        ),
+    )
 
 
-def _positions(served: Sequence[Served], offsets: Ints) -> pa.Array:
-    """The slot, from 1, of each candidate that was shown."""
-    positions = np.zeros(offsets[-1], np.int32)
-    for one, start in zip(served, offsets.tolist(), strict=False):
-        for slot, item in enumerate(one.decision.slate or (), 1):
-            positions[start + one.candidates.item_id.index(item)] = slot
-    return pa.array(positions, mask=positions == 0)
+def _positions(
+    sent: Sequence[Candidates], answers: Sequence[Answered | None], sizes: Sequence[int]
+) -> pa.Array:
+    """The slot, from 1, of each candidate in its answer's slate."""
+    rows, slots, start = [], [], 0
+    for candidates, answer, size in zip(sent, answers, sizes, strict=True):
+        if answer and (slate := answer.decision.slate):
+            rows += [start + row for row in map(candidates.item_id.index, slate)]
+            slots += range(1, len(slate) + 1)
+        start += size
+    positions = np.zeros(start, np.int32)
+    positions[rows] = slots
+    return pa.array(positions, mask=positions == 0) if rows else pa.nulls(start, pa.int32())
+
+
+def _rows(pieces: Sequence[Piece]) -> pa.Table:
+    impressions = list(chain.from_iterable(piece.impressions for piece in pieces))
+    sizes = np.concatenate([piece.sizes for piece in pieces])
+    candidates = {
+        name: pa.chunked_array([piece.candidates[name] for piece in pieces])
+        for name in pieces[0].candidates
+    }
+    return pa.table(_columns(_OF_IMPRESSION, impressions, sizes) | candidates)
+
+
+def _columns(types: dict[str, pa.DataType], records: list[Record], sizes: Ints) -> dict[str, Any]:
+    """Each record's values, repeated as often as its size says."""
+    owners = pa.array(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
+    columns = {}
+    for (name, kind), values in zip(types.items(), zip(*records, strict=True), strict=True):
+        once = pa.array(values, kind)
+        if once.null_count == len(once):
+            columns[name] = pa.nulls(len(owners), kind)
+        elif once.null_count:
+            columns[name] = once.take(owners)
+        elif kind == _TEXT:  # NumPy repeats several times faster than Arrow takes.
+            codes = np.repeat(once.indices.to_numpy(), sizes)
+            columns[name] = pa.DictionaryArray.from_arrays(codes, once.dictionary, safe=False)
+        else:
+            columns[name] = pa.array(np.repeat(once.to_numpy(zero_copy_only=False), sizes), kind)
+    return columns
+
+
+def _write(folders: list[Path], tables: Iterator[pa.Table]) -> None:
+    first = next(tables)
+    with (
+        _private_file(folders) as file,
+        pq.ParquetWriter(
+            file,
+            first.schema,
+            use_dictionary=[field.name for field in first.schema if field.type == _TEXT],
+            dictionary_pagesize_limit=1 << 30,
+            data_page_size=1 << 17,
+            write_statistics=["timestamp"],
+            store_schema=False,  # So that readers get plain text, rather than categories.
+        ) as writer,
+    ):
+        for table in chain([first], tables):
+            writer.write_table(table)
+        writer.add_key_value_metadata({DECISION_LOG_KEY: str(DECISION_LOG_VERSION)})
+
+
+@contextmanager
+def _private_file(folders: list[Path]) -> Iterator[IO[bytes]]:
+    """A new file of the last folder's day, which only this user can read."""
+    now = datetime.now(UTC)
+    day = folders[-1] / f"{now:%Y-%m-%d}"
+    for folder in (*folders, day):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    with replacing(day / f"{now:%H%M%S}-{secrets.token_hex(6)}.parquet") as file:
+        with suppress(PermissionError):  # A mounted share may have no modes.
+            os.fchmod(file.fileno(), 0o600)
+        yield file

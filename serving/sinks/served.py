@@ -1,54 +1,65 @@
-"""Impressions that were reranked, on their way to the decision log and the online store."""
+"""Requests that were answered, on their way to the decision log and the online store."""
 
-import secrets
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 
+from darwo.ranking.columns import REQUEST_COLUMNS
 from darwo.ranking.decision import Decision
-from darwo.ranking.impressions import Impressions, offsets_of
 from darwo.ranking.model import Floats
 from darwo.serving.http.candidates import Candidates
-from darwo.serving.http.request import Context, text
+from darwo.serving.http.request import Context
 from darwo.serving.routing.router import LiveArm
+
+NUMBERS = tuple(column.name for column in REQUEST_COLUMNS if column.kind != "text")
+_BYTES_PER_REQUEST, _BYTES_PER_CANDIDATE = 1500, 100
+
+
+class Answered(NamedTuple):
+    arm: LiveArm
+    decision: Decision
+    expected: Sequence[float] = ()
+    """The measures of the slate, and then of today's. /weight has none."""
 
 
 class Served(NamedTuple):
     microseconds: int
     context: Context
-    candidates: Candidates
-    arm: LiveArm
-    decision: Decision
+    candidates: Candidates | None
+    """None for /weight."""
+    answer: Answered
+    shadow: Answered | None
+
+    @property
+    def rows(self) -> int:
+        return len(self.candidates.price) if self.candidates else 1
+
+    def footprint(self) -> int:
+        """About how many bytes it keeps alive."""
+        texts = [field for field in astuple(self.context) if type(field) is str]
+        size = _BYTES_PER_REQUEST + len("".join(texts))
+        if self.candidates:
+            ids = self.candidates.item_id
+            size += _BYTES_PER_CANDIDATE * len(ids) + (len("".join(ids)) if type(ids) is list else 0)
+        return size
 
 
-def impressions_of(served: Sequence[Served]) -> Impressions:
-    """With every candidate that was sent. One without an id of its own gets a random one."""
-    sizes = [len(one.candidates.price) for one in served]
+def item_ids(sent: Sequence[Candidates]) -> pa.Array:
+    return pa.array(list(chain.from_iterable(one.item_id for one in sent)), pa.string())
 
-    def texts(name: str) -> pa.Array:
-        return pa.array([text(getattr(one.context, name)) for one in served], pa.string())
 
-    def numbers(name: str) -> Floats:
-        parts = zip((getattr(one.candidates, name) for one in served), sizes, strict=True)
-        return np.concatenate([np.full(n, np.nan) if part is None else part for part, n in parts])
-
-    ids = [text(one.context.impression_id) or secrets.token_hex(12) for one in served]
-    items = list(chain.from_iterable(one.candidates.item_id for one in served))
-    return Impressions(
-        offsets=offsets_of(np.array(sizes)),
-        impression_id=pa.array(ids, pa.string()),
-        placement=texts("placement"),
-        marketplace=texts("marketplace"),
-        category=texts("category"),
-        seed_item_id=texts("seed_item_id"),
-        timestamp=np.array([one.microseconds for one in served]),
-        item_id=pa.array(items, pa.string()),
-        price=numbers("price"),
-        ptr=numbers("ptr"),
-        ad_rate=numbers("ad_rate"),
-        fee_rate=numbers("fee_rate"),
-        quality=numbers("quality"),
+def numbers(sent: Sequence[Candidates], name: str) -> Floats | None:
+    """One column of all the candidates. NaN where it was not sent, and None if it never was."""
+    parts = [getattr(one, name) for one in sent]
+    if all(part is None for part in parts):
+        return None
+    return np.concatenate(
+        [
+            np.full(len(one.price), np.nan) if part is None else part
+            for one, part in zip(sent, parts, strict=True)
+        ]
     )

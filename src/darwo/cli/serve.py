@@ -16,22 +16,26 @@ def command(
         int | None, typer.Option(min=1, help="Processes, one for each core. Default: 1.")
     ] = None,
     challenger_share: Annotated[
-        float | None, typer.Option(help="Give this share of units to the challenger.")
+        float | None, typer.Option(help="Test each sound challenger on this share of units.")
     ] = None,
     study: Annotated[
         str | None, typer.Option(metavar="NAME", help="Split units among this study's arms.")
     ] = None,
     decision_log: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Log each reranked impression here.")
+        Path | None, typer.Option(metavar="DIR", help="Log each decision here.")
+    ] = None,
+    decision_log_sample: Annotated[
+        float | None, typer.Option(metavar="X", help="Log only this share of units. Default: 1.")
     ] = None,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Serve the champion over HTTP, and follow `promote` and `rollback`.
+    """Serve the champion over HTTP, and follow `rollout`, `promote`, `steer` and `rollback`.
 
+    Until there is a champion, it answers with today's ranking.
     Set DARWO_TOKEN to require a bearer token.
 
-    Example: darwo serve --workers 2 --challenger-share 0.1 --decision-log decisions
+    Example: darwo serve --workers 2 --decision-log decisions
     """
     from darwo.serving.background import report_to_stderr
     from darwo.serving.launch import launch, stoppable
@@ -41,6 +45,7 @@ def command(
         "challenger_share": challenger_share,
         "study": study,
         "decision_log": decision_log and str(decision_log.resolve()),
+        "decision_log_sample": decision_log_sample,
     }
     serving = open_project(project).settings.serving.model_dump(exclude_unset=True)
     serving |= {name: value for name, value in options.items() if value is not None}

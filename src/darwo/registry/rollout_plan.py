@@ -27,6 +27,8 @@ def now() -> datetime:
 class Stage(Struct, frozen=True, kw_only=True):
     since: datetime = field(default_factory=now)
     """When it began, or took its present share."""
+    by_setting: bool = False
+    """Begun by `challenger_share` or `study`, so that only servers with that setting run it."""
 
 
 class VersionStage(Stage, frozen=True, kw_only=True):
@@ -47,8 +49,6 @@ class SplitTest(VersionStage, frozen=True, tag="test"):
 
     experiment: str
     share: float
-    by_setting: bool = False
-    """Begun by `serving.challenger_share`, so each server gives it the share of that setting."""
 
 
 class StudyStage(Stage, frozen=True, tag="study"):
@@ -61,13 +61,14 @@ class StudyStage(Stage, frozen=True, tag="study"):
 AnyStage = Shadow | SplitTest | StudyStage
 
 
-class Holdback(Stage, frozen=True):
+class Holdback(Struct, frozen=True):
     """A lasting arm on today's ranking."""
 
     experiment: str
     share: float
     quality_thresholds: dict[str, float]
     """The filter in force when it began, so that a later study's gain is measured too."""
+    since: datetime = field(default_factory=now)
 
 
 class RolloutPlan(Struct, frozen=True):

@@ -97,8 +97,8 @@ def start_by_setting(registry: Registry, test: SplitTest) -> None:
 
     def change(plan: RolloutPlan, champion: str | None) -> RolloutPlan:
         stage = plan.stage
-        if isinstance(stage, SplitTest) and stage.by_setting and stage.share != test.share:
-            return replace(plan, stage=replace(stage, share=test.share, since=now()))
+        if isinstance(stage, SplitTest) and stage.by_setting:
+            return replace(plan, stage=replace(_ramped(stage, test.share), by_setting=True))
         if stage or champion != test.champion or test.version in plan.ended:
             return plan
         return replace(plan, stage=test, baseline=test.version)
@@ -150,9 +150,8 @@ def _apply(registry: Registry, change: Change) -> RolloutPlan:
 
 
 def _ramped(stage: SplitTest | StudyStage, share: float) -> SplitTest | StudyStage:
-    if isinstance(stage, SplitTest):
-        stage = replace(stage, by_setting=False)
-    return stage if stage.share == share else replace(stage, share=share, since=now())
+    since = stage.since if stage.share == share else now()
+    return replace(stage, share=share, since=since, by_setting=False)
 
 
 def _check_free(plan: RolloutPlan) -> None:

@@ -14,14 +14,16 @@ class ServingSettings(Section):
     """The number of worker processes. Each can keep one core busy."""
 
     challenger_share: float = Field(default=0.0, ge=0, le=1)
-    """The share of units that the challenger serves, in a test against the champion."""
+    """The share of units on which to test each challenger that passes the gate."""
     study: str | None = Field(default=None, min_length=1, examples=["filter"])
     """The study whose control and pending arms share the traffic."""
     study_share: float = Field(default=1.0, gt=0, le=1)
     """The share of units that take part in the study."""
 
     decision_log: str | None = Field(default=None, min_length=1, examples=["decisions"])
-    """The folder in which to log each reranked impression. Unset: no log."""
+    """The folder in which to log each decision. Unset: no log."""
+    decision_log_sample: float = Field(default=1.0, gt=0, le=1)
+    """The share of units that are logged. Each row's sample_weight is its inverse."""
     push_features: bool = False
     """Whether reranked impressions refresh the online features that /weight reads."""
     flush_seconds: float = Field(default=10.0, ge=0.1)
