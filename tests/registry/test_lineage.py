@@ -12,16 +12,8 @@ from darwo.registry import lock
 from darwo.registry.lineage import is_rolled_back, line_of, parent_of, trained_of
 from darwo.registry.models import Registry
 from darwo.registry.promotion import promote, rollback
-from darwo.registry.steps import crown_step
-from tests.projects import plain_model, register
-
-
-def step(project, parent=None, **tags):
-    registry = Registry(project)
-    with registry.tracking.run("steer") as run:
-        return crown_step(
-            registry, parent or registry.resolve("champion"), plain_model(), run, tags=tags
-        )
+from tests.projects import register
+from tests.registry.steering import step
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from darwo.ranking.model import Rule
+from darwo.ranking.model import Goal, Rule
 from darwo.registry.models import Registry
 from tests.projects import plain_model, register
 from tests.serving.harness import changed, copy_of, eventually, impression, serving
@@ -64,7 +64,7 @@ def lifts_over(control, values):
 def test_champion_against_challenger(project, darwo, tmp_path):
     project = copy_of(project, tmp_path / "shop", f"{SETTINGS}challenger_share = 0.3")
     Registry(project).crown(register(project))
-    register(project, plain_model(Rule(0.1, fixed_weight=5.0)))
+    register(project, plain_model(Rule(0.1, fixed_weight=5.0), goal=Goal(60, 60)))
     with serving(project) as service:
         ads, queries = shop(service, week=1, shoppers=1500, size=30)
         assert service.ask("/rerank", impression())["arm"] is None

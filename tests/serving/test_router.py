@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 from darwo import InputError
@@ -41,11 +42,21 @@ def test_raising_the_first_share_keeps_its_units():
     assert ("a", "b") not in set(pairs)
 
 
+def test_a_holdback_takes_its_units_evenly_from_the_arms_and_moves_no_others():
+    held = Route("1", plain_model(), "holdback", 0.2, today=True)
+    table = replace(routing("test", a=0.3, b=0.7), holdback=held, holdback_experiment="holdback")
+    beside, alone = Router(table), arms("test", a=0.3, b=0.7)
+    counts = Counter(zip(alone, (beside.arm_of(unit).name for unit in UNITS), strict=True))
+    pairs = [("a", "a"), ("a", "holdback"), ("b", "b"), ("b", "holdback")]
+    assert sorted(counts) == pairs
+    assert stats.chisquare([counts[pair] for pair in pairs], [4800, 1200, 11_200, 2800])[1] > 0.01
+
+
 def test_a_request_with_no_unit_is_in_no_arm():
     assert Router(routing("test", a=1.0)).arm_of("").name is None
 
 
 def test_a_newer_routing_is_refused(tmp_path):
-    RoutingTable(Route("1", plain_model()), format_version=2).write(tmp_path / "lineup.json")
+    RoutingTable(Route("1", plain_model()), format_version=3).write(tmp_path / "lineup.json")
     with pytest.raises(InputError, match="newer darwo"):
         RoutingTable.read(tmp_path / "lineup.json")
