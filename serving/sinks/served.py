@@ -1,8 +1,8 @@
 """Requests that were answered, on their way to the decision log and the online store."""
 
-from collections.abc import Sequence
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from darwo.ranking.columns import REQUEST_COLUMNS
 from darwo.ranking.decision import Decision
 from darwo.ranking.model import Floats
-from darwo.serving.http.candidates import Candidates
+from darwo.serving.http.candidates import Candidates, Digits
 from darwo.serving.http.request import Context
 from darwo.serving.routing.router import LiveArm
 
@@ -44,12 +44,29 @@ class Served(NamedTuple):
         size = _BYTES_PER_REQUEST + len("".join(texts))
         if self.candidates:
             ids = self.candidates.item_id
-            size += _BYTES_PER_CANDIDATE * len(ids) + (len("".join(ids)) if type(ids) is list else 0)
+            size += _BYTES_PER_CANDIDATE * len(ids) + _characters(ids)
         return size
 
 
+def _characters(ids: Sequence[str]) -> int:
+    if isinstance(ids, Digits):
+        return len(ids) * sum(ids.numbers).bit_length() // 3
+    return len("".join(ids))
+
+
 def item_ids(sent: Sequence[Candidates]) -> pa.Array:
-    return pa.array(list(chain.from_iterable(one.item_id for one in sent)), pa.string())
+    numbered = [one.item_id.numbers for one in sent if isinstance(one.item_id, Digits)]
+    if len(numbered) == len(sent):
+        with suppress(OverflowError):  # Arrow spells out 64-bit integers faster than Python.
+            return pa.array(_joined(numbered), pa.int64()).cast(pa.string())
+    return pa.array(_joined(one.item_id for one in sent), pa.string())
+
+
+def _joined(parts: Iterable[Sequence[Any]]) -> list[Any]:
+    joined: list[Any] = []
+    for part in parts:
+        joined += part
+    return joined
 
 
 def numbers(sent: Sequence[Candidates], name: str) -> Floats | None:

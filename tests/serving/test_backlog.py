@@ -12,7 +12,8 @@ from darwo.project import Project
 from darwo.ranking.model import Rule
 from darwo.serving import metrics
 from darwo.serving.handler import Handler, decide
-from darwo.serving.http.request import BatchRequest, Parser, RerankRequest
+from darwo.serving.http.parsing import Parser
+from darwo.serving.http.request import BatchRequest, RerankRequest
 from darwo.serving.routing.router import Router
 from darwo.serving.routing.table import Route, RoutingTable
 from darwo.serving.sinks import backlog
