@@ -19,7 +19,14 @@ from darwo.serving import deployment, metrics
 from darwo.serving.background import repeating
 from darwo.serving.history_cache import HistoryCache
 from darwo.serving.http import candidates
-from darwo.serving.http.request import BatchAnswer, BatchRequest, Context, RerankRequest, WeightRequest, text
+from darwo.serving.http.request import (
+    BatchAnswer,
+    BatchRequest,
+    Context,
+    RerankRequest,
+    WeightRequest,
+    text,
+)
 from darwo.serving.routing.follower import following
 from darwo.serving.routing.router import HASHES, LiveArm, Router, unit_hash
 from darwo.serving.routing.table import RoutingTable
@@ -170,7 +177,9 @@ def decide(router: Router, request: RerankRequest) -> Served:
         router.shadow, *router.shadow.decider.appraise(*columns, *labels, request.slots)
     )
     request.candidates = []  # A backlog should not keep the parsed numbers alive.
-    return Served(time.time_ns() // 1000, request, columns, Answered(arm, decision, expected), shadow)
+    return Served(
+        time.time_ns() // 1000, request, columns, Answered(arm, decision, expected), shadow
+    )
 
 
 async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:

@@ -55,7 +55,9 @@ class ExpectedTally:
         self._waiting: dict[tuple[str, ...], list[float]] = {}
         self._flushing = threading.Lock()
 
-    def add(self, arm: LiveArm, placement: str, marketplace: str, expected: Sequence[float]) -> None:
+    def add(
+        self, arm: LiveArm, placement: str, marketplace: str, expected: Sequence[float]
+    ) -> None:
         labels = (arm.trained, arm.name or "", *arm.decider.segment_labels(placement, marketplace))
         self._waiting.setdefault(labels, []).extend(expected)
 

@@ -14,9 +14,9 @@ from darwo.ranking.model import Model
 from darwo.registry.admission import failures_at_gate
 from darwo.registry.allocation import Allotment, allocate
 from darwo.registry.lineage import is_rolled_back, trained_of
+from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.rollout_plan import RolloutPlan, SplitTest, StudyStage, in_words, read_plan
 from darwo.registry.rollouts import start_by_setting
-from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.smoke_test import smoke_tested
 from darwo.registry.stored import BrokenModelError
 from darwo.serving.background import Trouble, repeating
@@ -92,7 +92,9 @@ class Follower:
                 raise
             log.warning("Starting with the last good champion: %s", error)
             last = RoutingTable.read(self._last_good)
-            return last if last.plan in ("", self._plan) else replace(last, experiment=None, arms=())
+            return (
+                last if last.plan in ("", self._plan) else replace(last, experiment=None, arms=())
+            )
 
     def remember(self, routing: RoutingTable) -> None:
         try:
@@ -156,7 +158,11 @@ class Follower:
             and (plan.stage or test.version not in plan.ended)
         ):
             challenger = aliases.get(CHALLENGER)
-            if not challenger or challenger in (line, champion) or not self._may_test(challenger, plan):
+            if (
+                not challenger
+                or challenger in (line, champion)
+                or not self._may_test(challenger, plan)
+            ):
                 return None
             test = plan.new_test(challenger, "champion" if champion else "today", line, share)
         test = replace(test, share=share, by_setting=True)

@@ -66,7 +66,10 @@ class Router:
     def __init__(self, routing: RoutingTable) -> None:
         self.champion = LiveArm(routing.champion)
         self.shadow = routing.shadow and LiveArm(routing.shadow)
-        self._experiment, self._holdback = routing.experiment or "", routing.holdback_experiment or ""
+        self._experiment, self._holdback = (
+            routing.experiment or "",
+            routing.holdback_experiment or "",
+        )
         self._held, rest = None, self.champion
         if held := routing.holdback:
             self._held = LiveArm(held, self._holdback, routing)

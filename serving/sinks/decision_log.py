@@ -108,7 +108,9 @@ class WeightLog:
         self._folder, self._sample_weight = folder, sample_weight
 
     def pack(self, served: Sequence[Served]) -> pa.Table:
-        records = [(*_record(one, self._sample_weight), one.answer.decision.degraded) for one in served]
+        records = [
+            (*_record(one, self._sample_weight), one.answer.decision.degraded) for one in served
+        ]
         return pa.table(_columns(_OF_WEIGHT, records, np.ones(len(records), np.int64)))
 
     def write(self, pieces: list[pa.Table]) -> None:

@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from darwo.evaluation.lifts import evaluate
+from darwo.evaluation.judging import evaluate
 from darwo.registry.models import Registry
 from tests.projects import plain_model, register, simulated
 
@@ -32,7 +32,7 @@ def test_it_shows_the_aliases_and_what_they_earned(cli, project):
     assert status["tracking_uri"] == f"sqlite:///{project.state}/mlflow.db"
 
     rows = [line.split() for line in cli("status", "--project", project.root).stdout.splitlines()]
-    assert rows[2][:3] + rows[2][4:] == ["champion", "2", "fixed", *["+0.00%"] * 3]
+    assert rows[2][:3] + rows[2][4:] == ["champion", "2", "fixed", *["+0.00%"] * 4]
 
 
 def test_a_challenger_that_failed_the_gate_is_not_advised(cli, project):

@@ -45,8 +45,9 @@ def file_of(project, version, name):
     ],
 )
 def test_the_gate(impressions, purchases, revenue, goal, reason):
-    lifts = (Lift(*found, 9) for found in ((8, 7), purchases, revenue))
-    failures = gate_failures(Evaluation(impressions, *lifts, 0, 0), goal, Settings())
+    found = {"ad_revenue": (8, 7), "purchases": purchases, "total_revenue": revenue}
+    lifts = {name: Lift(*bounds, 9) for name, bounds in found.items()}
+    failures = gate_failures(Evaluation(impressions=impressions, **lifts), goal, Settings())
     assert [reason in failure for failure in failures] == [True] * bool(reason)
 
 

@@ -20,9 +20,9 @@ from darwo.serving.sinks import backlog
 from darwo.serving.sinks.backlog import Backlog
 from darwo.serving.sinks.decision_log import DecisionLog
 from darwo.settings.schema import Settings
-from darwo.tables.log import read_log
 from tests.projects import plain_model
 from tests.serving.harness import PATIENCE, changed, eventually, impression
+from tests.tables.logs import read_log
 
 
 @pytest.fixture(scope="module")

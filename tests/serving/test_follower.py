@@ -3,15 +3,15 @@
 import pytest
 
 from darwo import InputError
-from darwo.errors import StoreError
 from darwo.api import rollout
+from darwo.errors import StoreError
+from darwo.project import Project
 from darwo.ranking.model import Rule
+from darwo.registry.models import Registry
 from darwo.registry.promotion import promote, rollback
+from darwo.registry.stored import MODEL_FILE
 from darwo.registry.studies import Studies
 from darwo.registry.study import Asked, Plan
-from darwo.project import Project
-from darwo.registry.models import Registry
-from darwo.registry.stored import MODEL_FILE
 from darwo.serving.routing.follower import Follower
 from darwo.settings.schema import Settings
 from tests.projects import plain_model, register
@@ -168,7 +168,9 @@ def test_a_study_runs_beside_a_holdback_that_keeps_its_filter(project):
     studies.extend(studies.start("filter", plan), lambda _: [Asked(1, 1, {"quality": 0.6})])
     rollout.start(study="filter", share=0.5, project=project.root)
     crowned(project, plain_model(quality_thresholds={"quality": 0.3}))
-    served = {r.arm: r.model.quality_thresholds["quality"] for r in Follower(project).routing().entries}
+    served = {
+        r.arm: r.model.quality_thresholds["quality"] for r in Follower(project).routing().entries
+    }
     assert served == {None: 0.3, "control": 0.4, "filter-1": 0.6, "holdback": 0.2}
     shares = {one.arm: one.share for one in rollout.status(project=project.root).arms}
     assert shares == {"control": 0.225, "filter-1": 0.225, "champion": 0.45, "holdback": 0.1}

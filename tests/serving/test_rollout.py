@@ -12,11 +12,11 @@ from darwo.api.promote import promote
 from darwo.api.rollback import rollback
 from darwo.ranking.model import Goal, Rule
 from darwo.settings.schema import Settings
-from darwo.tables.log import read_log
 from tests.projects import PLACEMENT, plain_model, register
 from tests.registry.steering import step
 from tests.serving.harness import copy_of, eventually, impression, serving
 from tests.serving.test_alerts import RULES
+from tests.tables.logs import read_log
 
 SETTINGS = "[serving]\ndecision_log = 'decisions'\nflush_seconds = 0.1"
 UNITS, SIZE = 400, 12

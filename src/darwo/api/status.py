@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import RenderableType
 
 from darwo.project import Folder, Project
+from darwo.ranking.measures import MEASURES
 from darwo.registry.lineage import exists, is_rolled_back, parent_of, trained_of, ways_back
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.rollout_plan import in_words, read_plan
@@ -15,12 +16,7 @@ from darwo.results import Result, table
 if TYPE_CHECKING:
     import pandas as pd
 
-_LIFTS = {
-    "ad_revenue": "Ad rev.",
-    "purchases": "Purchases",
-    "total_revenue": "Total rev.",
-    "gmv": "GMV",
-}
+_LIFTS = {measure.name: measure.label.replace("revenue", "rev.") for measure in MEASURES}
 _GATE = {True: "passed", False: "failed", None: ""}
 
 

@@ -171,8 +171,9 @@ def _judge(
 
     gain, clearly_less = against_champion(rival, model, holdout)
     finding = (
-        f"Its ad revenue is {gain.value:+.2f}% ({gain.low:+.2f}% to {gain.high:+.2f}%) against "
-        f"version {champion} on the same {len(holdout):,} held-out impressions."
+        f"Its {model.goal.objective.noun} is {gain.value:+.2f}% ({gain.low:+.2f}% to "
+        f"{gain.high:+.2f}%) against version {champion} on the same {len(holdout):,} held-out "
+        "impressions."
     )
     if clearly_less:
         return [
