@@ -4,19 +4,23 @@ import select
 import socket
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from time import perf_counter
 
+import httpx
 import numpy as np
 
 PATIENCE_SECONDS = 60
+_JSON = {"content-type": "application/json"}
 
 
 @dataclass(frozen=True)
 class Load:
     seconds: float
     latencies: np.ndarray
-    """In the order that the requests were sent."""
+    """From `drive`, in the order that the requests were sent."""
     statuses: Counter[int]
 
 
@@ -73,3 +77,21 @@ def drive(
 def _is_whole(answer: bytearray) -> bool:
     head, _, body = answer.partition(b"\r\n\r\n")
     return bool(body) and len(body) == int(head.split(b"content-length:")[1].split(b"\r")[0])
+
+
+def drive_from_python(port: int, requests: Sequence[bytes], count: int, clients: int = 4) -> Load:
+    """A light load: threads that each use httpx, and so leave the service idle between requests."""
+
+    def ask(first: int) -> list[tuple[float, int]]:
+        outcomes = []
+        with httpx.Client(base_url=f"http://127.0.0.1:{port}", verify=False) as client:
+            for number in range(first, count, clients):
+                head, _, body = requests[number % len(requests)].partition(b"\r\n\r\n")
+                answer = client.post(head.split()[1].decode(), content=body, headers=_JSON)
+                outcomes.append((answer.elapsed.total_seconds(), answer.status_code))
+        return outcomes
+
+    started = perf_counter()
+    with ThreadPoolExecutor(clients) as pool:
+        latencies, statuses = zip(*chain.from_iterable(pool.map(ask, range(clients))), strict=True)
+    return Load(perf_counter() - started, np.array(latencies), Counter(statuses))

@@ -1,18 +1,19 @@
 """What a request costs the service, beside the stack as its tutorials would build it.
 
 python -m benchmarks.serving [LOG] [--soak REQUESTS]. With no log, it simulates one.
+Servers take turns within each round, so that a machine's changes of pace fall on all alike.
 """
 
 import argparse
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,7 +22,7 @@ import numpy as np
 import psutil
 
 import darwo
-from benchmarks.load import drive, wire
+from benchmarks.load import drive, drive_from_python, wire
 from benchmarks.search import grid_search, microseconds
 from darwo import frameworks
 from darwo.feature_repo.history import Observed, now
@@ -30,10 +31,14 @@ from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_NAMES, aggregates
 from darwo.settings.schema import Settings
 from darwo.tables.log import read_log
-from tests.servers import Redis
+from tests.servers import Redis, free_port
 
 NUMBERS = ("price", "ptr", "ad_rate")
 ROUNDS = 3
+UNCACHED = """feature_cache_seconds = 0
+feature_timeout_seconds = 5
+decision_log = "decisions"
+flush_seconds = 0.25"""
 
 
 class Requests:
@@ -100,35 +105,32 @@ class Server:
     def megabytes(self):
         return sum(process.memory_info().rss for process in self.processes) / 2**20
 
-    def drive(self, requests, count, **options):
-        load = drive(self.port, requests, count, **options)
+    def drive(self, requests, count, driver=drive, **options):
+        load = driver(self.port, requests, count, **options)
         if load.statuses != {200: count}:
             raise RuntimeError(f"The service answered {dict(load.statuses)}.")
         return load
 
     def cost(self, requests, count, **options):
-        """Microseconds of CPU for a request: the median of a few rounds, after a warm-up."""
-        self.drive(requests, count // 5, **options)
-        costs = []
-        for _ in range(ROUNDS):
-            before = self.cpu_seconds()
-            self.drive(requests, count, **options)
-            costs.append(1e6 * (self.cpu_seconds() - before) / count)
-        return float(np.median(costs))
+        """Microseconds of CPU for a request, after a warm-up."""
+        self.drive(requests, count // 10, **options)
+        before = self.cpu_seconds()
+        self.drive(requests, count, **options)
+        return 1e6 * (self.cpu_seconds() - before) / count
 
 
 @contextmanager
-def running(folder, *command):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def running(folder, *command, announcement=""):
+    port = free_port()
     command = [sys.executable, "-m", *command, "--host", "127.0.0.1", "--port", str(port)]
-    with (folder / "service.log").open("w") as log:
+    output = folder / f"service-{port}.log"
+    with output.open("w") as log:
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
     try:
-        while not _is_ready(port):
+        while not (announcement in output.read_text() and _is_ready(port)):
             if process.poll() is not None:
-                raise RuntimeError((folder / "service.log").read_text())
-            time.sleep(0.2)
+                raise RuntimeError(output.read_text())
+            time.sleep(0.1)
         yield Server(process, port)
     finally:
         process.terminate()
@@ -142,54 +144,68 @@ def _is_ready(port):
         return False
 
 
-@contextmanager
 def serving(project, settings=""):
     (project / "darwo.toml").write_text(f"[serving]\n{settings}")
-    with running(project, "darwo", "serve") as server:
-        while "Ready" not in (project / "service.log").read_text():
-            time.sleep(0.1)
-        yield server
+    return running(project, "darwo", "serve", announcement="Ready")
 
 
 def run(folder, *arguments):
     subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
 
 
-def baseline_cost(scratch, bodies):
+@contextmanager
+def baseline_serving(scratch):
     folder = Path(shutil.copytree(Path(__file__).with_name("baseline"), scratch / "baseline"))
     run(folder, "setup_stores.py")
-    requests = encoded("/rank", (for_baseline(body, i) for i, body in enumerate(bodies)))
     with running(folder, "bentoml", "serve", "service:Baseline") as server:
-        return server.cost(requests, 300)
+        yield server
 
 
-def print_costs(project, requests, usual, baseline):
-    def row(name, cost, compared=True):
-        print(f"| {name} | {cost:,.0f} | {f'{baseline / cost:.0f}x' if compared else ''} |")
-
+def print_costs(baseline, plain, uncached, requests, usual):
+    """`uncached` also writes the decision log. Returns the baseline's cost at saturation."""
+    ranked = encoded("/rank", (for_baseline(body, i) for i, body in enumerate(usual)))
     rerank = encoded("/rerank", usual)
+    rows = encoded("/rerank", map(as_rows, usual))
+    batches = encoded("/rerank_batch", ({"impressions": usual[i::20]} for i in range(20)))
     weight = encoded("/weight", (page for page, _ in requests.pages(1000)))
+    given = encoded("/weight", map(with_features, usual))
+    light = {"driver": drive_from_python}
+    full_load, light_load = "Baseline, 200 candidates and a Feast read", "The same, at light load"
+
+    def sized(size, count):
+        bodies = encoded("/rerank", requests.columns(size, min(500, count // 5)))
+        return f"`/rerank`, {size:,} candidates", None, partial(plain.cost, bodies, count)
+
+    # A row's name, the row that it is compared with, and how to measure it.
+    cases = [
+        (full_load, None, lambda: baseline.cost(ranked, 120)),
+        (light_load, None, lambda: baseline.cost(ranked, 120, **light)),
+        ("`/rerank`, 200 candidates", full_load, lambda: plain.cost(rerank, 8000)),
+        (
+            "The same, at light load: four Python clients",
+            light_load,
+            lambda: plain.cost(rerank, 2400, **light),
+        ),
+        ("The same, with the decision log", full_load, lambda: uncached.cost(rerank, 8000)),
+        ("The same, on one connection", full_load, lambda: plain.cost(rerank, 3000, connections=1)),
+        ("The same, as rows", full_load, lambda: plain.cost(rows, 3000)),
+        *(sized(size, count) for size, count in ((20, 6000), (2000, 600), (20_000, 50))),
+        (
+            "`/rerank_batch`, for each of 50 impressions",
+            full_load,
+            lambda: plain.cost(batches, 100) / 50,
+        ),
+        ("`/weight`, features cached", full_load, lambda: plain.cost(weight, 5000)),
+        ("`/weight`, features in the request", full_load, lambda: plain.cost(given, 5000)),
+        ("`/weight`, on a miss with SQLite", full_load, lambda: uncached.cost(weight, 1500)),
+    ]
+    rounds = [[measure() for _, _, measure in cases] for _ in range(ROUNDS)]
+    costs = dict(zip((name for name, _, _ in cases), np.median(rounds, axis=0), strict=True))
     print("| Request | Server CPU, µs | Cheaper than the baseline |\n|---|--:|--:|")
-    row("Baseline, 200 candidates and a Feast read", baseline, compared=False)
-    with serving(project, "feature_cache_seconds = 3600") as server:
-        row("`/rerank`, 200 candidates", server.cost(rerank, 10_000))
-        row("The same, on one connection", server.cost(rerank, 5000, connections=1))
-        row("The same, as rows", server.cost(encoded("/rerank", map(as_rows, usual)), 5000))
-        for size, count in ((20, 10_000), (2000, 1500), (20_000, 150)):
-            sized = encoded("/rerank", requests.columns(size, min(1000, count // 5)))
-            row(f"`/rerank`, {size:,} candidates", server.cost(sized, count), compared=False)
-        batches = encoded("/rerank_batch", ({"impressions": usual[i::20]} for i in range(20)))
-        row("`/rerank_batch`, for each of 50 impressions", server.cost(batches, 300) / 50)
-        row("`/weight`, features cached", server.cost(weight, 10_000))
-        given = encoded("/weight", map(with_features, usual))
-        row("`/weight`, features in the request", server.cost(given, 10_000))
-    settings = "feature_cache_seconds = 0\nfeature_timeout_seconds = 5\ndecision_log = 'decisions'"
-    with serving(project, f"{settings}\nflush_seconds = 0.5") as server:
-        row("`/weight`, on a miss with SQLite", server.cost(weight, 4000))
-        row("The same, on one connection", server.cost(weight, 3000, connections=1))
-        row("`/rerank`, 200 candidates, with the decision log", server.cost(rerank, 8000))
-    if not darwo.load(project=project).model.weight_only.predictors.keys() - {"features"}:
-        print("\nThis log gave /weight nothing to learn, so it read no features.")
+    for name, peer, _ in cases:
+        ratio = f"{costs[peer] / costs[name]:.0f}x" if peer else ""
+        print(f"| {name} | {costs[name]:,.0f} | {ratio} |")
+    return costs[full_load]
 
 
 def print_on_redis(project, requests, baseline):
@@ -206,31 +222,27 @@ def print_on_redis(project, requests, baseline):
             many, one = server.cost(weight, 3000), server.cost(weight, 2000, connections=1)
             mixed = [request for pair in zip(weight, rerank, strict=False) for request in pair]
             with redis.frozen():
-                load = server.drive(mixed, 5000, connections=64, rate=1000)
+                load = server.drive(mixed, 3000, connections=64, rate=1000)
     (project / "feature_store.yaml").unlink()
     print(
         f"\nOn a miss with Redis, /weight costs {many:.0f} µs ({baseline / many:.0f}x "
         f"cheaper than the baseline), and {one:.0f} µs ({baseline / one:.0f}x) on one connection."
     )
     print(
-        f"With Redis frozen for 5 s, the slowest /weight took {1e3 * load.latencies[::2].max():.0f}"
+        f"With Redis frozen for 3 s, the slowest /weight took {1e3 * load.latencies[::2].max():.0f}"
         f" ms, and the slowest /rerank {1e3 * load.latencies[1::2].max():.1f} ms."
     )
 
 
-def print_under_load(project, usual, soak):
-    rerank = encoded("/rerank", usual)
+def print_under_load(servers, requests):
     print("\n| Workers | Saturation, requests/s | At half of it: p50, ms | p99 | p99.9 |")
     print("|--:|--:|--:|--:|--:|")
-    for workers in (2, 1):
-        with serving(project, f"workers = {workers}") as server:
-            server.drive(rerank, 5000)
-            most = 50_000 / server.drive(rerank, 50_000, connections=64).seconds
-            half = server.drive(rerank, int(5 * most), connections=64, rate=most / 2)
-            shown = [f"{1e3 * ms:.2f}" for ms in np.percentile(half.latencies, (50, 99, 99.9))]
-            print(f"| {workers} | {most:,.0f} | {' | '.join(shown)} |")
-            if workers == 1:
-                print_memory(server, rerank, soak)
+    for workers, server in servers.items():
+        server.drive(requests, 2000, connections=64)
+        most = 20_000 / server.drive(requests, 20_000, connections=64).seconds
+        half = server.drive(requests, int(1.5 * most), connections=64, rate=most / 2)
+        shown = [f"{1e3 * ms:.2f}" for ms in np.percentile(half.latencies, (50, 99, 99.9))]
+        print(f"| {workers} | {most:,.0f} | {' | '.join(shown)} |")
 
 
 def print_memory(server, requests, soak):
@@ -251,7 +263,7 @@ def print_in_process(project, requests):
         calls = [(grid_search, [[one["candidates"][n] for n in NUMBERS] for one in arrays])]
         calls += [(rerank, [[one] for one in form]) for form in (bodies, arrays)]
         calls += [(rerank, [[as_rows(one)] for one in bodies])]
-        grid, *ours = np.median([[microseconds(*call) for call in calls] for _ in range(5)], axis=0)
+        grid, *ours = np.median([[microseconds(*call) for call in calls] for _ in range(3)], axis=0)
         cells = " | ".join(f"{cost:,.0f} ({cost / grid:.2f} of the grid)" for cost in ours)
         print(f"| {size:,} | {grid:,.0f} | {cells} |")
 
@@ -259,7 +271,7 @@ def print_in_process(project, requests):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", nargs="?", type=lambda path: str(Path(path).resolve()))
-    parser.add_argument("--soak", type=int, default=1_000_000)
+    parser.add_argument("--soak", type=int, default=100_000)
     arguments = parser.parse_args()
     frameworks.prepare()
     with TemporaryDirectory() as folder:
@@ -269,17 +281,23 @@ def main():
             os.environ.pop(name, None)
         log = arguments.log or str(scratch / "log.parquet")
         if not arguments.log:
-            run(scratch, "-m", "darwo", "simulate", "--impressions", "8000", "--out", log)
+            run(scratch, "-m", "darwo", "simulate", "--impressions", "5000", "--out", log)
         run(scratch, "-m", "darwo", "train", log)
         run(scratch, "-m", "darwo", "promote", "--force")
         requests = Requests(log)
         usual = requests.columns(200, 1000)
-        baseline = baseline_cost(scratch, usual)
-        print_costs(scratch, requests, usual, baseline)
+        rerank = encoded("/rerank", usual)
+        with serving(scratch, "feature_cache_seconds = 3600") as plain:
+            with baseline_serving(scratch) as baseline, serving(scratch, UNCACHED) as uncached:
+                cost = print_costs(baseline, plain, uncached, requests, usual)
+            with serving(scratch, "workers = 2") as two:
+                print_under_load({1: plain, 2: two}, rerank)
+            print_memory(plain, rerank, arguments.soak)
+        if not darwo.load(project=scratch).model.weight_only.predictors.keys() - {"features"}:
+            print("\nThis log gave /weight nothing to learn, so it read no features.")
         if shutil.which("redis-server"):
-            print_on_redis(scratch, requests, baseline)
+            print_on_redis(scratch, requests, cost)
         print_in_process(scratch, requests)
-        print_under_load(scratch, usual, arguments.soak)
 
 
 if __name__ == "__main__":
