@@ -12,6 +12,7 @@ from typing import Any
 
 import bentoml
 import msgspec
+from bentoml import get_current_service
 from bentoml.exceptions import InvalidArgument
 from bentoml.serving import running_inside_container
 from starlette.routing import Route
@@ -98,13 +99,13 @@ def _from_json(name: str) -> Answer:
     parse = PARSERS[name].from_json
 
     async def answer(body: bytes) -> object:
-        return await getattr(bentoml.get_current_service().handler, name)(await parse(body))
+        return await getattr(get_current_service().handler, name)(await parse(body))
 
     return answer
 
 
 def _from_pickle(name: str) -> Answer:
-    return lambda body: bentoml.get_current_service().answer(name, pickled.loads(body))
+    return lambda body: get_current_service().answer(name, pickled.loads(body))
 
 
 @bentoml.service(
