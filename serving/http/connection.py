@@ -19,7 +19,7 @@ from uvicorn.protocols.http.httptools_impl import (
 )
 
 from darwo.serving.http import request_metrics
-from darwo.serving.http.gateway import AT_ONCE_PATH, BODY_SECONDS, Gateway, Refusal, explained
+from darwo.serving.http.gateway import SHORTCUT_PATH, BODY_SECONDS, Gateway, Refusal, explained
 
 MAX_HEADER_BYTES = 2**16
 MAX_HEADERS = 1000
@@ -29,7 +29,7 @@ IDLE_SECONDS = 75  # Longer than a load balancer's usual 60.
 WATCH_SECONDS = 1
 # The limits are checked between pieces of this size.
 _PIECE_BYTES = 2**14
-_AT_ONCE_URL = AT_ONCE_PATH.encode()
+_SHORTCUT_URL = SHORTCUT_PATH.encode()
 _ANSWER = b"%s%scontent-type: application/json\r\ncontent-length: %d\r\n%s\r\n%s"
 
 
@@ -45,7 +45,8 @@ class Connection(HttpToolsProtocol):
         self._gateway = self.config.app if isinstance(self.config.app, Gateway) else None
         self.ws_protocol_class = None  # A WebSocket would leave these limits behind.
         self._first_in_line: RequestResponseCycle | None = None
-        self._body: bytearray | None = None  # Of a request that will be answered at once.
+        self._body: list[bytes] | None = None  # Of a request that takes the shortcut.
+        self._unanswered = self._keep_alive = False
         self._header_bytes = 0
         self._refused = self._was_overdue = False
         self._since = monotonic()
@@ -78,20 +79,22 @@ class Connection(HttpToolsProtocol):
                 self.transport.abort()
 
     def on_message_begin(self) -> None:
+        if self._unanswered and self._gateway:  # Pipelined answers must keep their order.
+            self._gateway.answer_waiting()
         self._since, self._patience = monotonic(), BODY_SECONDS
         HttpToolsProtocol.on_message_begin(self)
 
     def on_headers_complete(self) -> None:
         self._since, self._header_bytes = monotonic(), 0
         if (
-            self.url == _AT_ONCE_URL
+            self.url == _SHORTCUT_URL
             and self._gateway
             and self.parser.get_method() == b"POST"
             and not (self.expect_100_continue or self.flow.write_paused or self._owes_an_answer())
             and not self.parser.should_upgrade()
-            and self._gateway.may_answer_at_once(dict(self.headers))
+            and self._gateway.takes_shortcut(dict(self.headers))
         ):
-            self._body = bytearray()
+            self._body = []
         else:
             super().on_headers_complete()
             if not self.pipeline:
@@ -102,25 +105,26 @@ class Connection(HttpToolsProtocol):
         if self._body is None:
             super().on_body(body)
         else:
-            self._body += body
+            self._body.append(body)
 
     def on_message_complete(self) -> None:
         self._header_bytes, self._patience = 0, IDLE_SECONDS
         if self._body is None or self._gateway is None:
             return super().on_message_complete()
-        body, self._body = bytes(self._body), None
-        status, content = self._gateway.answer_at_once(body, self.loop)
-        now = monotonic()
-        keep_alive = (
-            now < self.deadline  # Which uvicorn brings forward when the server is to stop.
-            and self.parser.should_keep_alive()
-            and self.parser.get_http_version() != "1.0"
-        )
+        body, self._body, self._unanswered = b"".join(self._body), None, True
+        parser = self.parser
+        self._keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
+        return self._gateway.answer_soon(body, self._reply, self.loop)
+
+    def _reply(self, status: int, content: bytes) -> None:
+        self._unanswered = False
+        if self.transport.is_closing():
+            return
+        # uvicorn brings the deadline forward when the server is to stop.
+        keep_alive = self._keep_alive and monotonic() < self.deadline
         self._write(status, content, keep_alive)
         if not keep_alive:
             self.transport.close()
-        request_metrics.count(AT_ONCE_PATH, status, now - self._since)
-        return None
 
     def on_response_complete(self) -> None:
         if self._patience == IDLE_SECONDS:
@@ -129,7 +133,7 @@ class Connection(HttpToolsProtocol):
         super().on_response_complete()
 
     def shutdown(self) -> None:
-        if self._body is None:
+        if self._body is None and not self._unanswered:
             super().shutdown()
         else:
             self.deadline = 0

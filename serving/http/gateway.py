@@ -21,11 +21,12 @@ from darwo.serving.http import pickled, request_metrics
 MAX_BODY_BYTES = 8 * 2**20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
 BODY_SECONDS = 10
-AT_ONCE_PATH = "/rerank"
-AT_ONCE_BYTES = 2**16
+SHORTCUT_PATH = "/rerank"
+SHORTCUT_BYTES = 2**16
 JSON = b"application/json"
 
 Answer = Callable[[bytes], Coroutine[Any, Any, object]]
+Reply = Callable[[int, bytes], None]
 Headers = Sequence[tuple[bytes, bytes]]
 
 _EXTRA_HEADERS: dict[int, Headers] = {
@@ -64,7 +65,7 @@ class Gateway:
         self._token = token.encode()
         self._max_in_flight = max_in_flight
         self._in_flight = 0
-        self._answered_this_turn = 0
+        self._waiting: list[tuple[bytes, Reply, float]] = []
         self._held_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,30 +96,31 @@ class Gateway:
         request_metrics.count(path if answer else "other", status, perf_counter() - started)
         return None
 
-    def may_answer_at_once(self, headers: Mapping[bytes, bytes]) -> bool:
-        """Whether a request with these headers is small, in JSON, and due no refusal."""
+    def takes_shortcut(self, headers: Mapping[bytes, bytes]) -> bool:
+        """Whether a request for SHORTCUT_PATH is small, in JSON, and due no refusal."""
         return (
-            0 < int(headers.get(b"content-length", 0)) <= AT_ONCE_BYTES
-            and self._in_flight + self._answered_this_turn < self._max_in_flight
+            0 < int(headers.get(b"content-length", 0)) <= SHORTCUT_BYTES
+            and self._in_flight + len(self._waiting) < self._max_in_flight
             and headers.get(b"content-type") != pickled.MEDIA_TYPE
             and self._has_token(headers)
         )
 
-    def answer_at_once(self, body: bytes, loop: asyncio.AbstractEventLoop) -> tuple[int, bytes]:
-        """The status and body for AT_ONCE_PATH, with no task: its coroutine waits for nothing."""
-        if not self._answered_this_turn:
-            loop.call_soon(self._end_turn)
-        self._answered_this_turn += 1  # Requests that arrive together have waited together.
-        try:
-            self._routes[AT_ONCE_PATH](body).send(None)
-            raise RuntimeError(f"{AT_ONCE_PATH} waited for something.")
-        except StopIteration as finished:
-            return 200, encode_json(finished.value)
-        except Exception as error:
-            return explained(error)
+    def answer_soon(self, body: bytes, reply: Reply, loop: asyncio.AbstractEventLoop) -> None:
+        """Answer on the loop's next turn, with no task, along with all else that has arrived."""
+        if not self._waiting:
+            loop.call_soon(self.answer_waiting)
+        self._waiting.append((body, reply, perf_counter()))
 
-    def _end_turn(self) -> None:
-        self._answered_this_turn = 0
+    def answer_waiting(self) -> None:
+        """Each step for all requests in turn, which keeps its code in the processor's caches."""
+        waiting, self._waiting = self._waiting, []
+        answer = self._routes[SHORTCUT_PATH]
+        outcomes = [_outcome(answer(body)) for body, _, _ in waiting]
+        for (_, reply, _), outcome in zip(waiting, outcomes, strict=True):
+            reply(*outcome)
+        now = perf_counter()
+        for (_, _, started), (status, _) in zip(waiting, outcomes, strict=True):
+            request_metrics.count(SHORTCUT_PATH, status, now - started)
 
     def _has_token(self, headers: Mapping[bytes, bytes]) -> bool:
         if not self._token:
@@ -173,6 +175,17 @@ class Gateway:
             await send(message)
 
         await self._pages(scope, receive, send_with_policy)
+
+
+def _outcome(answering: Coroutine[Any, Any, object]) -> tuple[int, bytes]:
+    """The status and body from a coroutine that waits for nothing."""
+    try:
+        answering.send(None)
+        raise RuntimeError(f"{SHORTCUT_PATH} waited for something.")
+    except StopIteration as finished:
+        return 200, encode_json(finished.value)
+    except Exception as error:
+        return explained(error)
 
 
 def _body_of(message: Message) -> bytes:
