@@ -20,6 +20,7 @@ from tempfile import TemporaryDirectory
 import httpx
 import numpy as np
 import psutil
+import pyarrow.parquet as pq
 
 import darwo
 from benchmarks.load import drive, drive_from_python, wire
@@ -30,7 +31,7 @@ from darwo.feature_repo.online import Online
 from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_NAMES, aggregates
 from darwo.settings.schema import Settings
-from darwo.tables.log import read_log
+from darwo.tables.frame import impressions_from_frame
 from tests.servers import Redis, free_port
 
 NUMBERS = ("price", "ptr", "ad_rate")
@@ -45,7 +46,7 @@ class Requests:
     """Varied bodies cut from a log. A short impression is filled up from those that follow it."""
 
     def __init__(self, log):
-        self.log = read_log(log, Settings())
+        self.log = impressions_from_frame(pq.read_table(log), Settings())
         self.rng = np.random.default_rng(0)
 
     def pages(self, count):

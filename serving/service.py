@@ -23,7 +23,7 @@ from darwo.errors import InputError
 from darwo.ranking.decision import Decision
 from darwo.serving import deployment
 from darwo.serving.background import report_to_stderr
-from darwo.serving.http import connection, openapi, pickled, request_metrics, tracing
+from darwo.serving.http import candidates, connection, openapi, pickled, request_metrics, tracing
 from darwo.serving.http.gateway import Answer, Gateway
 from darwo.serving.http.parsing import BatchParser, Parser
 from darwo.serving.http.request import BatchAnswer, BatchRequest, RerankRequest, WeightRequest
@@ -73,6 +73,7 @@ class Guarded(bentoml.Service[Any]):
             os.environ.get(TOKEN_VARIABLE, "").strip() if is_main else "",
             deployment.find()[0].settings.serving.max_in_flight,
             None if is_main else routes(_from_pickle),
+            shortcut_steps=(_read_rerank, lambda sent: get_current_service().handler.rerank(sent)),
         )
         return tracing.Traced(gateway, routes(_from_json), middleware) if middleware else gateway
 
@@ -102,6 +103,12 @@ def _from_json(name: str) -> Answer:
         return await getattr(get_current_service().handler, name)(await parse(body))
 
     return answer
+
+
+async def _read_rerank(body: bytes) -> RerankRequest:
+    request: RerankRequest = await PARSERS["rerank"].from_json(body)
+    request.candidates = candidates.from_request(request.candidates)
+    return request
 
 
 def _from_pickle(name: str) -> Answer:

@@ -48,9 +48,11 @@ class Digits(Sequence[str]):
 
 
 def from_request(sent: Any) -> Candidates:
-    """From a request's `Columns`, or its list of `Row`."""
+    """From a request's `Columns`, or its list of `Row`, unless that is done already."""
     if isinstance(sent, Columns):
         return _from_columns(*astuple(sent))
+    if isinstance(sent, Candidates):
+        return sent
     if not sent:
         return _from_columns(*[()] * len(REQUEST_COLUMNS))
     return _from_columns(*zip(*map(astuple, sent), strict=True))

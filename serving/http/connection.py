@@ -18,8 +18,9 @@ from uvicorn.protocols.http.httptools_impl import (
     RequestResponseCycle,
 )
 
-from darwo.serving.http import request_metrics
-from darwo.serving.http.gateway import SHORTCUT_PATH, BODY_SECONDS, Gateway, Refusal, explained
+from darwo.serving.http import request_metrics, shortcut
+from darwo.serving.http.answers import Refusal, explained
+from darwo.serving.http.gateway import BODY_SECONDS, Gateway
 
 MAX_HEADER_BYTES = 2**16
 MAX_HEADERS = 1000
@@ -29,7 +30,7 @@ IDLE_SECONDS = 75  # Longer than a load balancer's usual 60.
 WATCH_SECONDS = 1
 # The limits are checked between pieces of this size.
 _PIECE_BYTES = 2**14
-_SHORTCUT_URL = SHORTCUT_PATH.encode()
+_SHORTCUT_URL = shortcut.PATH.encode()
 _ANSWER = b"%s%scontent-type: application/json\r\ncontent-length: %d\r\n%s\r\n%s"
 
 
@@ -80,7 +81,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         if self._unanswered and self._gateway:  # Pipelined answers must keep their order.
-            self._gateway.answer_waiting()
+            self._gateway.shortcut.answer_all()
         self._since, self._patience = monotonic(), BODY_SECONDS
         HttpToolsProtocol.on_message_begin(self)
 
@@ -114,7 +115,7 @@ class Connection(HttpToolsProtocol):
         body, self._body, self._unanswered = b"".join(self._body), None, True
         parser = self.parser
         self._keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
-        return self._gateway.answer_soon(body, self._reply, self.loop)
+        return self._gateway.shortcut.add(body, self._reply, self.loop)
 
     def _reply(self, status: int, content: bytes) -> None:
         self._unanswered = False

@@ -6,27 +6,23 @@ with the pages, the schemas and the health checks.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from hmac import compare_digest
 from time import perf_counter
 from typing import Any
 
-import msgspec
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from darwo.errors import InputError, TooLargeError
-from darwo.serving.http import pickled, request_metrics
+from darwo.errors import TooLargeError
+from darwo.serving.http import pickled, request_metrics, shortcut
+from darwo.serving.http.answers import Refusal, encode_json, explained
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
 BODY_SECONDS = 10
-SHORTCUT_PATH = "/rerank"
-SHORTCUT_BYTES = 2**16
 JSON = b"application/json"
 
 Answer = Callable[[bytes], Coroutine[Any, Any, object]]
-Reply = Callable[[int, bytes], None]
 Headers = Sequence[tuple[bytes, bytes]]
 
 _EXTRA_HEADERS: dict[int, Headers] = {
@@ -38,18 +34,13 @@ _OWN_CONTENT_ONLY = (
     b"content-security-policy",
     b"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
 )
-encode_json = msgspec.json.Encoder().encode
-log = logging.getLogger(__name__)
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
 
 
 class Gateway:
-    """An ASGI application. `internal_routes` answer BentoML's pickles, on a dependency alone."""
+    """An ASGI application. `internal_routes` answer BentoML's pickles, on a dependency alone.
+
+    A `Connection` hands the requests that `takes_shortcut` allows straight to `shortcut`.
+    """
 
     def __init__(
         self,
@@ -58,14 +49,15 @@ class Gateway:
         token: str,
         max_in_flight: int,
         internal_routes: Mapping[str, Answer] | None = None,
+        shortcut_steps: Sequence[shortcut.Step] = (),
     ) -> None:
+        self.shortcut = shortcut.Shortcut(shortcut_steps)
         self._pages = pages
         self._routes = routes
         self._internal_routes = internal_routes
         self._token = token.encode()
         self._max_in_flight = max_in_flight
         self._in_flight = 0
-        self._waiting: list[tuple[bytes, Reply, float]] = []
         self._held_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -97,30 +89,13 @@ class Gateway:
         return None
 
     def takes_shortcut(self, headers: Mapping[bytes, bytes]) -> bool:
-        """Whether a request for SHORTCUT_PATH is small, in JSON, and due no refusal."""
+        """Whether a request for the shortcut's path is small, in JSON, and due no refusal."""
         return (
-            0 < int(headers.get(b"content-length", 0)) <= SHORTCUT_BYTES
-            and self._in_flight + len(self._waiting) < self._max_in_flight
+            0 < int(headers.get(b"content-length", 0)) <= shortcut.MAX_BODY_BYTES
+            and self._in_flight + len(self.shortcut.waiting) < self._max_in_flight
             and headers.get(b"content-type") != pickled.MEDIA_TYPE
             and self._has_token(headers)
         )
-
-    def answer_soon(self, body: bytes, reply: Reply, loop: asyncio.AbstractEventLoop) -> None:
-        """Answer on the loop's next turn, with no task, along with all else that has arrived."""
-        if not self._waiting:
-            loop.call_soon(self.answer_waiting)
-        self._waiting.append((body, reply, perf_counter()))
-
-    def answer_waiting(self) -> None:
-        """Each step for all requests in turn, which keeps its code in the processor's caches."""
-        waiting, self._waiting = self._waiting, []
-        answer = self._routes[SHORTCUT_PATH]
-        outcomes = [_outcome(answer(body)) for body, _, _ in waiting]
-        for (_, reply, _), outcome in zip(waiting, outcomes, strict=True):
-            reply(*outcome)
-        now = perf_counter()
-        for (_, _, started), (status, _) in zip(waiting, outcomes, strict=True):
-            request_metrics.count(SHORTCUT_PATH, status, now - started)
 
     def _has_token(self, headers: Mapping[bytes, bytes]) -> bool:
         if not self._token:
@@ -177,17 +152,6 @@ class Gateway:
         await self._pages(scope, receive, send_with_policy)
 
 
-def _outcome(answering: Coroutine[Any, Any, object]) -> tuple[int, bytes]:
-    """The status and body from a coroutine that waits for nothing."""
-    try:
-        answering.send(None)
-        raise RuntimeError(f"{SHORTCUT_PATH} waited for something.")
-    except StopIteration as finished:
-        return 200, encode_json(finished.value)
-    except Exception as error:
-        return explained(error)
-
-
 def _body_of(message: Message) -> bytes:
     if message["type"] == "http.disconnect":
         raise Refusal(400, "The caller hung up.")
@@ -202,19 +166,6 @@ def _check_size(size: int) -> None:
 
 def _overloaded() -> Refusal:
     return Refusal(429, "The service is overloaded. Try again shortly, or add workers.")
-
-
-def explained(error: Exception) -> tuple[int, bytes]:
-    """The status and the body with which to answer an error."""
-    status, reason = 400, str(error)
-    if isinstance(error, Refusal):
-        status = error.status
-    elif isinstance(error, TooLargeError):
-        status = 413
-    elif not isinstance(error, InputError):
-        log.error("A request failed.", exc_info=error)
-        status, reason = 500, "The service failed. Its log has the cause."
-    return status, encode_json({"error": reason})
 
 
 async def _respond(send: Send, status: int, kind: bytes, body: bytes) -> None:
