@@ -105,8 +105,9 @@ def _from_json(name: str) -> Answer:
     return answer
 
 
-async def _read_rerank(body: bytes) -> RerankRequest:
-    request: RerankRequest = await PARSERS["rerank"].from_json(body)
+async def _read_rerank(body: bytes) -> Any:
+    """With arrays in place of its many Python numbers, which would crowd the CPU's caches."""
+    request: Any = await PARSERS["rerank"].from_json(body)
     request.candidates = candidates.from_request(request.candidates)
     return request
 

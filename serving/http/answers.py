@@ -1,4 +1,4 @@
-"""The status and the JSON with which the service answers an error."""
+"""The status, headers and JSON with which the service answers an error."""
 
 import logging
 
@@ -6,6 +6,11 @@ import msgspec
 
 from darwo.errors import InputError, TooLargeError
 
+EXTRA_HEADERS: dict[int, list[tuple[bytes, bytes]]] = {
+    401: [(b"www-authenticate", b"Bearer")],
+    405: [(b"allow", b"POST")],
+    429: [(b"retry-after", b"1")],
+}
 encode_json = msgspec.json.Encoder().encode
 log = logging.getLogger(__name__)
 

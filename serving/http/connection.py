@@ -1,7 +1,7 @@
-"""One caller's connection: uvicorn's protocol, with the limits that it lacks and a shortcut.
+"""One caller's connection, with the limits that uvicorn lacks.
 
-uvicorn limits neither a request's headers, nor the time that it takes to arrive, nor the number
-of connections. And its task, events and timer for each request cost as much as a decision does.
+It limits neither a request's headers, nor the time that it takes to arrive, nor the number of
+connections.
 """
 
 import asyncio
@@ -12,26 +12,21 @@ from typing import Any
 
 from uvicorn.config import HTTP_PROTOCOLS
 from uvicorn.protocols.http.flow_control import FlowControl
-from uvicorn.protocols.http.httptools_impl import (
-    STATUS_LINE,
-    HttpToolsProtocol,
-    RequestResponseCycle,
-)
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
-from darwo.serving.http import request_metrics, shortcut
+from darwo.serving.http import request_metrics
 from darwo.serving.http.answers import Refusal, explained
-from darwo.serving.http.gateway import BODY_SECONDS, Gateway
+from darwo.serving.http.gateway import BODY_SECONDS
+from darwo.serving.http.protocol import ShortcutProtocol
 
 MAX_HEADER_BYTES = 2**16
 MAX_HEADERS = 1000
 MAX_PIPELINED = 256
-MAX_CONNECTIONS = 8192
+MAX_CONNECTIONS = 4096
 IDLE_SECONDS = 75  # Longer than a load balancer's usual 60.
 WATCH_SECONDS = 1
 # The limits are checked between pieces of this size.
 _PIECE_BYTES = 2**14
-_SHORTCUT_URL = shortcut.PATH.encode()
-_ANSWER = b"%s%scontent-type: application/json\r\ncontent-length: %d\r\n%s\r\n%s"
 
 
 def install() -> None:
@@ -39,15 +34,13 @@ def install() -> None:
     HTTP_PROTOCOLS["auto"] = f"{__name__}:Connection"
 
 
-class Connection(HttpToolsProtocol):
+class Connection(ShortcutProtocol):
+    """What runs for every request names its base class, which is quicker than `super`."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # With tracing the gateway is wrapped, and every request must go through the wrapper.
-        self._gateway = self.config.app if isinstance(self.config.app, Gateway) else None
         self.ws_protocol_class = None  # A WebSocket would leave these limits behind.
         self._first_in_line: RequestResponseCycle | None = None
-        self._body: list[bytes] | None = None  # Of a request that takes the shortcut.
-        self._unanswered = self._keep_alive = False
         self._header_bytes = 0
         self._refused = self._was_overdue = False
         self._since = monotonic()
@@ -71,61 +64,32 @@ class Connection(HttpToolsProtocol):
             piece = data[start : start + min(_PIECE_BYTES, MAX_HEADER_BYTES - self._header_bytes)]
             start += len(piece)
             self._header_bytes += len(piece)  # Until the parser finds a body, or an end.
-            HttpToolsProtocol.data_received(self, piece)
+            ShortcutProtocol.data_received(self, piece)
             if self._header_bytes and (
                 self._header_bytes >= MAX_HEADER_BYTES or len(self.headers or ()) > MAX_HEADERS
             ):
-                self._refuse(431, f"The headers are over {MAX_HEADER_BYTES >> 10} KB.")
+                limits = f"{MAX_HEADER_BYTES >> 10} KB, or {MAX_HEADERS:,} fields"
+                self._refuse(431, f"The headers are over {limits}.")
             elif len(self.pipeline) > MAX_PIPELINED:
                 self.transport.abort()
 
     def on_message_begin(self) -> None:
-        if self._unanswered and self._gateway:  # Pipelined answers must keep their order.
-            self._gateway.shortcut.answer_all()
         self._since, self._patience = monotonic(), BODY_SECONDS
-        HttpToolsProtocol.on_message_begin(self)
+        ShortcutProtocol.on_message_begin(self)
 
     def on_headers_complete(self) -> None:
         self._since, self._header_bytes = monotonic(), 0
-        if (
-            self.url == _SHORTCUT_URL
-            and self._gateway
-            and self.parser.get_method() == b"POST"
-            and not (self.expect_100_continue or self.flow.write_paused or self._owes_an_answer())
-            and not self.parser.should_upgrade()
-            and self._gateway.takes_shortcut(dict(self.headers))
-        ):
-            self._body = []
-        else:
-            super().on_headers_complete()
-            if not self.pipeline:
-                self._first_in_line = self.cycle
+        ShortcutProtocol.on_headers_complete(self)
+        if not self.pipeline:
+            self._first_in_line = self.cycle
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
-        if self._body is None:
-            super().on_body(body)
-        else:
-            self._body.append(body)
+        ShortcutProtocol.on_body(self, body)
 
     def on_message_complete(self) -> None:
         self._header_bytes, self._patience = 0, IDLE_SECONDS
-        if self._body is None or self._gateway is None:
-            return super().on_message_complete()
-        body, self._body, self._unanswered = b"".join(self._body), None, True
-        parser = self.parser
-        self._keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
-        return self._gateway.shortcut.add(body, self._reply, self.loop)
-
-    def _reply(self, status: int, content: bytes) -> None:
-        self._unanswered = False
-        if self.transport.is_closing():
-            return
-        # uvicorn brings the deadline forward when the server is to stop.
-        keep_alive = self._keep_alive and monotonic() < self.deadline
-        self._write(status, content, keep_alive)
-        if not keep_alive:
-            self.transport.close()
+        ShortcutProtocol.on_message_complete(self)
 
     def on_response_complete(self) -> None:
         if self._patience == IDLE_SECONDS:
@@ -133,18 +97,9 @@ class Connection(HttpToolsProtocol):
         self._first_in_line = self.pipeline[-1][0] if self.pipeline else None
         super().on_response_complete()
 
-    def shutdown(self) -> None:
-        if self._body is None and not self._unanswered:
-            super().shutdown()
-        else:
-            self.deadline = 0
-
-    def _owes_an_answer(self) -> bool:
-        return self.cycle is not None and not self.cycle.response_complete
-
     def _patience_used(self) -> float:
         """The share of its time that the caller has used up. 0 while it waits for the service."""
-        is_served = self.pipeline or (self._owes_an_answer() and not self.cycle.more_body)
+        is_served = self.pipeline or (self.is_answering() and not self.cycle.more_body)
         if is_served and not self.flow.write_paused:
             self._since = monotonic()
         return (monotonic() - self._since) / self._patience
@@ -153,7 +108,7 @@ class Connection(HttpToolsProtocol):
         self._watching = self.loop.call_later(WATCH_SECONDS, self._watch)
         if self._patience_used() < 1:
             return
-        if self._body is not None or self._header_bytes or self._owes_an_answer():
+        if self._body is not None or self._header_bytes or self.is_answering():
             self._refuse(408, f"The request took over {BODY_SECONDS} seconds to arrive.")
         if self._was_overdue:  # Closing waits for the caller to read, which it may never do.
             self.transport.abort()
@@ -174,21 +129,16 @@ class Connection(HttpToolsProtocol):
         if self._refused or self.transport.is_closing():
             return
         self._refused = True
-        if self._owes_an_answer():
+        if self.is_answering():
             if self.pipeline or self.cycle.response_started or not self.cycle.more_body:
                 self.transport.abort()
                 return
             self.cycle.disconnected = True
         else:
             request_metrics.count("other", status, monotonic() - self._since)
-        self._write(*explained(Refusal(status, reason)), keep_alive=False)
+        self.write_answer(*explained(Refusal(status, reason)), keep_alive=False)
         if self.transport.can_write_eof():
             self.transport.write_eof()
-
-    def _write(self, status: int, content: bytes, keep_alive: bool) -> None:
-        common = b"".join([b"%s: %s\r\n" % header for header in self.server_state.default_headers])
-        ending = b"" if keep_alive else b"connection: close\r\n"
-        self.transport.write(_ANSWER % (STATUS_LINE[status], common, len(content), ending, content))
 
 
 class _PipelineFlow(FlowControl):

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from darwo.errors import TooLargeError
 from darwo.serving.http import pickled, request_metrics, shortcut
-from darwo.serving.http.answers import Refusal, encode_json, explained
+from darwo.serving.http.answers import EXTRA_HEADERS, Refusal, encode_json, explained
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
@@ -23,13 +23,7 @@ BODY_SECONDS = 10
 JSON = b"application/json"
 
 Answer = Callable[[bytes], Coroutine[Any, Any, object]]
-Headers = Sequence[tuple[bytes, bytes]]
 
-_EXTRA_HEADERS: dict[int, Headers] = {
-    401: [(b"www-authenticate", b"Bearer")],
-    405: [(b"allow", b"POST")],
-    429: [(b"retry-after", b"1")],
-}
 _OWN_CONTENT_ONLY = (
     b"content-security-policy",
     b"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:",
@@ -39,7 +33,7 @@ _OWN_CONTENT_ONLY = (
 class Gateway:
     """An ASGI application. `internal_routes` answer BentoML's pickles, on a dependency alone.
 
-    A `Connection` hands the requests that `takes_shortcut` allows straight to `shortcut`.
+    A `ShortcutProtocol` hands the requests that `takes_shortcut` allows to `answer_soon`.
     """
 
     def __init__(
@@ -73,7 +67,7 @@ class Gateway:
         try:
             if answer and not self._has_token(headers):
                 raise Refusal(401, "Send the service's token as `Authorization: Bearer TOKEN`.")
-            body = await self._read_body(headers, receive)
+            body = await self._read_body(headers, receive, wanted=bool(answer))
             if answer and scope["method"] == "POST":
                 status, content = 200, encode(await self._answer(answer, body))
             elif answer:
@@ -89,13 +83,21 @@ class Gateway:
         return None
 
     def takes_shortcut(self, headers: Mapping[bytes, bytes]) -> bool:
-        """Whether a request for the shortcut's path is small, in JSON, and due no refusal."""
+        """Whether a request for the shortcut's path is small, in JSON, and has the token."""
         return (
             0 < int(headers.get(b"content-length", 0)) <= shortcut.MAX_BODY_BYTES
-            and self._in_flight + len(self.shortcut.waiting) < self._max_in_flight
             and headers.get(b"content-type") != pickled.MEDIA_TYPE
             and self._has_token(headers)
         )
+
+    def answer_soon(
+        self, body: bytes, reply: shortcut.Reply, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        if self._in_flight + len(self.shortcut.waiting) < self._max_in_flight:
+            self.shortcut.add(body, reply, loop)
+        else:
+            reply(*explained(_overloaded()))
+            request_metrics.count(shortcut.PATH, 429, 0)
 
     def _has_token(self, headers: Mapping[bytes, bytes]) -> bool:
         if not self._token:
@@ -103,22 +105,26 @@ class Gateway:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         return scheme.lower() == b"bearer" and compare_digest(token.strip(), self._token)
 
-    async def _read_body(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
+    async def _read_body(
+        self, headers: Mapping[bytes, bytes], receive: Receive, wanted: bool
+    ) -> bytes:
         _check_size(int(headers.get(b"content-length", 0)))
         message = await receive()
         if message.get("more_body"):
-            return await self._read_in_parts(message, receive)
+            return await self._read_in_parts(message, receive, wanted)
         return _body_of(message)
 
-    async def _read_in_parts(self, message: Message, receive: Receive) -> bytes:
-        body = bytearray()
+    async def _read_in_parts(self, message: Message, receive: Receive, wanted: bool) -> bytes:
+        """A page's body is only counted: a caller with no token must take up no room."""
+        body, size = bytearray(), 0
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 while True:
                     part = _body_of(message)
-                    body += part
-                    self._held_bytes += len(part)
-                    _check_size(len(body))
+                    _check_size(size := size + len(part))
+                    if wanted:
+                        body += part
+                        self._held_bytes += len(part)
                     if not message["more_body"]:
                         return bytes(body)
                     if self._held_bytes > MAX_HELD_BYTES:
@@ -170,6 +176,6 @@ def _overloaded() -> Refusal:
 
 async def _respond(send: Send, status: int, kind: bytes, body: bytes) -> None:
     headers = [(b"content-type", kind), (b"content-length", b"%d" % len(body))]
-    headers += _EXTRA_HEADERS.get(status, ())
+    headers += EXTRA_HEADERS.get(status, ())
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -1,6 +1,7 @@
 """From a body, or from Python values, to a request. Each error names its field."""
 
 import asyncio
+from collections.abc import Callable
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -99,7 +100,7 @@ def _plain_value(value: Any) -> Any:
     return dict(value.items()) if hasattr(value, "columns") else [repr(value)]
 
 
-async def _decoded(decode: Any, body: bytes, within: str = "") -> Any:
+async def _decoded(decode: Callable[[bytes], T], body: bytes, within: str = "") -> T:
     try:
         try:
             return decode(body)

@@ -137,11 +137,12 @@ def test_pipelined_requests_are_answered_in_order(served):
     assert kinds == [(200, True), (400, False), (200, False)] * 50 + [(404, False)]
 
 
-def test_a_flood_of_pipelined_requests_is_cut(served):
+@pytest.mark.parametrize("one", [b"GET /livez HTTP/1.1\r\n\r\n", REQUEST], ids=len)
+def test_a_flood_of_pipelined_requests_is_answered_in_turn_or_cut(served, one):
     before = memory(served)
     with connect(served.client) as connection, suppress(ConnectionError):
-        connection.sendall(b"GET /livez HTTP/1.1\r\n\r\n" * 200_000)
-        assert read_to_the_end(connection).count(b"HTTP/1.1") < 1000
+        connection.sendall(one * (2**22 // len(one)) + head("GET", "/", "Connection: close"))
+        read_to_the_end(connection)
     assert memory(served) < before + 16
     assert served.client.get("/livez").is_success
 

@@ -45,9 +45,14 @@ def test_a_body_at_the_limit_is_answered_even_in_chunks(service):
     assert service.post("/rerank", content=chunks).json() == service.ask("/rerank", impression())
 
 
-def test_overload_gets_429_and_passes(service):
-    body = json.dumps({"impressions": [impression()] * 100}).encode()
-    request = head("POST", "/rerank_batch", f"Content-Length: {len(body)}") + body
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [("/rerank_batch", {"impressions": [impression()] * 100}), ("/rerank", impression(size=1500))],
+    ids=["batch", "shortcut"],
+)
+def test_overload_gets_429_and_passes(service, path, fields):
+    body = json.dumps(fields).encode()
+    request = head("POST", path, f"Content-Length: {len(body)}") + body
     with ExitStack() as stack:
         probes = stack.enter_context(traffic(service.url, "/rerank", [impression()]))
         connections = [stack.enter_context(connect(service)) for _ in range(64)]
