@@ -9,7 +9,7 @@ from benchmarks.lift import METRICS, coverage, exported, shoppers
 from darwo.errors import InputError
 from darwo.experiments.comparison import compare_arms
 from darwo.experiments.export import Export, read_export
-from darwo.experiments.measured import Design
+from darwo.experiments.design import Design
 from darwo.settings.schema import Settings
 from darwo.training.afa.market import FilterMarket
 

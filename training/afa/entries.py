@@ -7,9 +7,8 @@ import pandas as pd
 from darwo.errors import InputError
 from darwo.experiments.columns import threshold_column
 from darwo.experiments.comparison import FRACTIONS, ABComparison, compare_arms
+from darwo.experiments.design import Design
 from darwo.experiments.export import Export
-from darwo.experiments.lifts import NORMAL_REACH, reach_of
-from darwo.experiments.measured import Design
 from darwo.experiments.metrics import METRICS, REQUIRED_METRICS
 from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
 from darwo.training.afa.study import Entry, same
@@ -25,8 +24,8 @@ def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry],
         named = (arm for arm in rows["arm"].unique() if arm.casefold() == CONTROL)
         design = replace(design, control=next(named, None) or next(like_control, None))
     comparison = compare_arms(export, replace(design, first_as_control=False))
-    first_rows = rows.reset_index().groupby("arm")["index"].min()
-    overall = comparison.lifts[comparison.lifts["marketplace"] == ""]
+    first_rows = rows.index.to_series().groupby(rows["arm"], observed=True).min()
+    overall = comparison.lifts.query("marketplace == '' and placement == ''")
     if overall.empty:
         raise InputError(
             "The lifts are all for single marketplaces. Add each arm's overall lifts, or its "
@@ -63,6 +62,8 @@ def _with_thresholds(export: Export, plan: Plan) -> tuple[Export, dict[str, Thre
     )
     if quality in columns and quality not in rows and beside_lifts:
         rows = rows.rename(columns={"quality": quality})
+    if "arm" in rows and not set(columns) & set(rows):
+        return export, {}
     ran = rows.reindex(columns=list(columns)).rename(columns=columns)
     stated = ran.notna().any(axis=1)
     for name in plan.bounds:
@@ -85,7 +86,7 @@ def _pooled(where: str, lifts: pd.DataFrame) -> Lifts:
 
     The tuner takes errors as normal, so each is sized to give the interval that Student's t gave.
     """
-    se = reach_of(lifts) / NORMAL_REACH
+    se = lifts["normal_se"]
     pooled = {}
     for metric in METRICS:
         known = (lifts["metric"] == metric) & se.notna()

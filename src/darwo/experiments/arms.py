@@ -1,67 +1,47 @@
-"""Which experiment, marketplace and arm each row belongs to, and which arm is the control."""
+"""Which arm of each experiment is the control."""
+
+from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 
-from darwo.errors import InputError
-from darwo.experiments.export import Export
-from darwo.experiments.measured import Design
+from darwo.experiments.design import Design
+from darwo.experiments.units import Units
 
-CONTROL_NAMES = ("control", "ctrl", "baseline", "champion", "original", "holdout", "off")
-ALL = ("", "all", "total", "totals", "overall", "grand total")
-
-
-def labelled(export: Export, experiment: str | None) -> pd.DataFrame:
-    """The rows of the chosen experiment, with the columns that all forms are grouped by."""
-    rows = export.rows.copy()
-    if "time_since_start" in rows:
-        rows["day"] = rows["time_since_start"]
-    for name in ("experiment", "marketplace"):
-        rows[name] = rows[name].fillna("") if name in rows else ""
-    rows["marketplace"] = rows["marketplace"].mask(_among(rows["marketplace"], ALL), "")
-    for name in {"arm", "day"} & set(rows):
-        export.refuse(_among(rows[name], ALL[2:]), "this row adds up other rows. Remove it.")
-    for name in {"arm", "marketplace"} & set(rows):
-        _check_spelling(export, rows, name)
-    if experiment is not None:
-        if experiment not in (known := rows["experiment"].unique()):
-            raise InputError(f"The results have no experiment {experiment!r}, only {_some(known)}.")
-        rows = rows[rows["experiment"] == experiment]
-    return rows
+CONTROL_NAMES = (
+    *("control", "ctrl", "baseline", "holdback", "champion", "original", "holdout", "off"),
+)
+NO_ARM = (
+    "No arm column was found, so the results do not say which arm each row is. Add a column arm, "
+    'or put arm = "your heading" under [columns] in darwo.toml'
+)
 
 
-def with_controls(export: Export, rows: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """Adds the column `control`."""
-    if "arm" not in rows:
-        raise InputError(
-            "The results do not say which arm each row is. Add a column arm, or put "
-            'arm = "your heading" under [columns] in darwo.toml.'
-        )
-    arms = rows.drop_duplicates(["experiment", "arm"])
+def with_controls(units: Units, design: Design) -> Units:
+    """Gives the cells a column `control`, unless their form has done so."""
+    cells = units.cells
+    if "control" in cells:
+        return units
+    arms = cells.drop_duplicates(["experiment", "arm"])
     rank = _rank_as_control(arms, design)
     is_control = rank == rank.groupby(arms["experiment"]).transform("min")
     is_control &= is_control.groupby(arms["experiment"]).transform("sum") == 1
     if (is_control & (rank >= len(CONTROL_NAMES))).any():
-        export.notes.append(
+        units.export.notes.append(
             "No arm is named control, so the first is taken. Choose with --control."
         )
-    lacking = ~is_control.groupby(arms["experiment"]).transform("any")
-    export.refuse(
-        lacking & ~arms["experiment"].duplicated(),
-        f"there is no control among the arms {_some(arms['arm'][lacking].unique())}. "
+    control = cells["experiment"].map(arms[is_control].set_index("experiment")["arm"])
+    units.refuse(
+        control.isna() & ~cells["experiment"].duplicated(),
+        f"there is no control among the arms {listed(cells['arm'][control.isna()].unique())}. "
         "Add the control's rows, or say which arm it is with --control NAME.",
     )
-    controls = arms[is_control].set_index("experiment")["arm"]
-    return rows.assign(control=rows["experiment"].map(controls))
+    return replace(units, cells=cells.assign(control=control))
 
 
-def _check_spelling(export: Export, rows: pd.DataFrame, column: str) -> None:
-    """Two spellings of one label would be counted apart."""
-    labels = rows[["experiment", column]].drop_duplicates()
-    labels[column] = labels[column].str.normalize("NFKC").str.casefold().str.rstrip(".")
-    export.refuse(
-        labels.duplicated(),
-        f"this {column} is nearly another's name. Spell each one way, with the same capitals.",
-    )
+def listed(names: Iterable[str], most: int = 6) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
 
 
 def _rank_as_control(arms: pd.DataFrame, design: Design) -> pd.Series:
@@ -76,11 +56,3 @@ def _rank_as_control(arms: pd.DataFrame, design: Design) -> pd.Series:
     plain = names.str.fullmatch(r"\d{1,9}|(?:variant |group )?[a-z]") & design.first_as_control
     order = names.str.zfill(9).rank(method="dense") + len(CONTROL_NAMES)
     return rank.fillna(order.where(plain.groupby(arms["experiment"]).transform("all")))
-
-
-def _among(labels: pd.Series, names: tuple[str, ...]) -> pd.Series:
-    return labels.isin([label for label in labels.unique() if label.casefold() in names])
-
-
-def _some(names: pd.Series) -> str:
-    return ", ".join(map(repr, names[:6])) + (", ..." if len(names) > 6 else "")

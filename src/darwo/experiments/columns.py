@@ -10,10 +10,13 @@ METRIC_ALIASES = {
     "scale": ("ads_per_query",),
     "ctr": ("performance", "click_through_rate"),
     "quality": (),
-    "revenue": ("ad_revenue", "ads_revenue", "revenue_usd", "revenue_eur", "revenue_gbp"),
+    "revenue": ("ad_revenue", "ads_revenue"),
     "purchases": ("orders", "conversions", "transactions"),
     "total_revenue": (),
+    "gmv": ("gross_merchandise_value",),
 }
+IN_ONE_CURRENCY = ("revenue_usd", "revenue_eur", "revenue_gbp")
+"""Headings of ad revenue that needs no currency rate."""
 STATISTIC_ALIASES = {
     "lift": ("relative_lift", "uplift", "lift_pct", "lift_percent", "percent_change"),
     "se": ("standard_error", "std_error", "std_err", "lift_se", "se_pct"),
@@ -35,6 +38,8 @@ LABELS = {
         *("treatment", "bucket", "cell"),
     ),
     "marketplace": ("market", "site", "site_id", "country"),
+    "placement": (),
+    "currency": ("currency_code",),
     "day": ("date", "ds", "dt", "event_date", "week"),
     "time_since_start": (),
     "unit_id": (
@@ -45,6 +50,8 @@ LABELS = {
     "impression_id": ("query_id", "request_id"),
     "item_id": (),
 }
+IDS = ("unit_id", "impression_id", "item_id")
+MAY_BE_EMPTY = ("marketplace", "placement", "currency")
 COUNTS = {
     "users": ("unique_users", "visitors", "unique_visitors", "units", "n_users", "num_users"),
     "queries": ("qualified_queries", "searches", "requests", "n_queries", "num_queries"),
@@ -62,19 +69,20 @@ def threshold_column(name: str) -> str:
 def result_columns(thresholds: Collection[str]) -> list[Column]:
     """Every column of every form. Which of them a file has decides how it is read."""
     columns = [
-        Column(name, "text", False, aliases, blanks=name == "marketplace")
+        Column(name, "text", False, aliases, blanks=name in MAY_BE_EMPTY, null_words=name in IDS)
         for name, aliases in LABELS.items()
     ]
-    columns += [Column(name, "number", False, aliases, low=0) for name, aliases in COUNTS.items()]
+    columns += [Column(name, "count", False, aliases, low=0) for name, aliases in COUNTS.items()]
     columns += [Column(name, "flag", False) for name in ("is_control", "clicked", "purchased")]
     columns.append(Column("arm_share", "rate", False, ("planned_share",)))
     columns.append(Column("quality_sum", "number", False, ("sum_quality", "total_quality")))
     for metric, aliases in METRIC_ALIASES.items():
         score = ("quality_score",) if metric == "quality" else ()
         columns.append(Column(metric, "percent", False, aliases + score))
+    columns.append(Column(IN_ONE_CURRENCY[0], "number", False, IN_ONE_CURRENCY[1:]))
     for statistic in STATISTIC_ALIASES:
         columns.append(_statistic(statistic))
-        columns += [_statistic(statistic, metric, *more) for metric, more in METRIC_ALIASES.items()]
+        columns += [_statistic(statistic, *_spellings(metric)) for metric in METRIC_ALIASES]
         if statistic in MOMENTS:
             columns += [_statistic(statistic, side, *more) for side, more in SIDE_ALIASES.items()]
     taken = {heading for column in columns for heading in (column.name, *column.aliases)}
@@ -88,7 +96,11 @@ def result_columns(thresholds: Collection[str]) -> list[Column]:
 def metric_named(label: str) -> str:
     """Our name for a metric that a row names. Other metrics keep their own."""
     key = re.sub(r"[\W_]+", "_", label.casefold()).strip("_").removesuffix("_lift")
-    return next((name for name, more in METRIC_ALIASES.items() if key in (name, *more)), label)
+    return next((name for name in METRIC_ALIASES if key in _spellings(name)), label)
+
+
+def _spellings(metric: str) -> tuple[str, ...]:
+    return (metric, *METRIC_ALIASES[metric], *(IN_ONE_CURRENCY if metric == "revenue" else ()))
 
 
 def _statistic(statistic: str, *owners: str) -> Column:

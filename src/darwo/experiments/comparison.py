@@ -1,32 +1,37 @@
-"""From an export in any form to lifts, intervals, verdicts and the check of the split."""
+"""The one path from an export in any form to lifts, intervals, verdicts and the split's check."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from darwo.errors import InputError
-from darwo.experiments.arms import labelled
+from darwo.experiments import checks, periods
+from darwo.experiments.arms import listed, with_controls
+from darwo.experiments.currency import in_one_currency, without_mixed_money
+from darwo.experiments.design import Design
+from darwo.experiments.dominance import SERIES, with_dominant_users
+from darwo.experiments.estimator import estimate
 from darwo.experiments.export import Export
-from darwo.experiments.lift_rows import has_lifts, measure_lifts
-from darwo.experiments.lifts import PAIR, with_intervals, with_verdicts
-from darwo.experiments.measured import Design
-from darwo.experiments.moment_rows import has_moments, measure_moments
-from darwo.experiments.sample_ratio import SampleRatio, check_sample_ratios, unexplained
-from darwo.experiments.total_rows import measure_totals
+from darwo.experiments.forms import units_of
+from darwo.experiments.intervals import with_intervals, with_verdicts
+from darwo.experiments.sample_ratio import SampleRatio, check_sample_ratios
+from darwo.experiments.units import SEGMENT, Units
 
 COLUMNS = [
-    *PAIR,
-    *("metric", "value", "value_control", "lift", "se", "low", "high", "p_value", "basis"),
+    *("experiment", *SEGMENT, "arm", "control", "metric", "value", "value_control"),
+    *("lift", "se", "low", "high", "p_value", "basis", "allowance"),
     *("verdict", "detectable", "more_traffic"),
 ]
+WIDENED = (
+    "These rows cannot show how users differ, so intervals are widened {} times (--allowance). "
+    "A row per user, or per hash bucket of users, would give sharper ones."
+)
 ASSUMPTIONS = {
-    "days": "Intervals come from the differences between paired days. They are too narrow if the "
-    "same users return on many days: rows per user, or per bucket of users, allow for that.",
+    "days": "Intervals start from the differences between paired days.",
     "rows": "An arm has several rows and no user id or day, so each row is taken as independent.",
-    "counts": "Where an arm has no rows to measure noise from, each query's ads are taken as a "
-    "Poisson count and each click or purchase as independent. Real users make true intervals "
-    "wider: export a row per user, or per day.",
+    "counts": "Where an arm has no rows to measure noise from, intervals start from Poisson counts "
+    "of ads, and independent clicks and purchases.",
     "none": "Some lifts have no interval, as nothing shows their noise: a variance is missing, "
     "an amount has one row per arm, or an arm has no events.",
 }
@@ -40,7 +45,7 @@ SMALL_LIFT, SMALL_ERROR = 0.5, 0.02
 @dataclass(frozen=True)
 class ABComparison:
     lifts: pd.DataFrame
-    """With `COLUMNS`. Lifts are in percent, and what cannot be known is NaN."""
+    """With `COLUMNS` and `normal_se`. Lifts are in percent, and what cannot be known is NaN."""
     sample_ratios: list[SampleRatio]
     notes: list[str]
 
@@ -55,41 +60,60 @@ def compare_arms(
     tolerances: Mapping[str, float] | None = None,
     min_lift: float = 0.0,
 ) -> ABComparison:
-    """The platform's own standard errors are preferred, since it has seen the users."""
-    rows = labelled(export, design.experiment)
-    if has_lifts(rows.columns):
-        measured = measure_lifts(export, rows, design)
-    elif has_moments(rows.columns):
-        measured = measure_moments(export, rows, design)
-    else:
-        measured = measure_totals(export, rows, design)
-    if measured.lifts.empty:
+    export = replace(export, notes=list(export.notes))
+    allowance = design.allowance or export.settings.experiments.allowance
+    units = _checked(units_of(export, design), design)
+
+    def measure(units: Units) -> pd.DataFrame:
+        lifts = estimate(units, allowance)
+        return (
+            lifts.reindex(columns=[*COLUMNS])
+            if lifts.empty
+            else with_intervals(lifts, design.sequential)
+        )
+
+    lifts = measure(units)
+    if lifts.empty:
         raise InputError("The results have no arm that ran beside the control. Add its rows.")
-    lifts = with_verdicts(with_intervals(_ordered(measured.lifts)), tolerances or {}, min_lift)
-    bases = set(lifts["basis"])
-    notes = export.notes + [note for basis, note in ASSUMPTIONS.items() if basis in bases]
-    if "arm" in rows and (unmatched := _unmatched(rows, lifts)):
-        notes.append(f"Left out, with no control on the same day or marketplace: {unmatched}.")
-    small = (lifts["lift"].abs() < SMALL_LIFT) & ~(lifts["se"] > SMALL_ERROR)
-    if "given" in bases and small.all():
-        notes.append(FRACTIONS)
-    checks = []
-    if measured.counts is not None:
-        checks = check_sample_ratios(measured.counts, rows, design.shares)
-    if not checks:
-        notes.append("The split was not checked: give each arm's users or queries.")
-    return ABComparison(lifts.reindex(columns=COLUMNS), checks, notes + unexplained(checks))
+    lifts = with_dominant_users(units, without_mixed_money(units, lifts), measure)
+    lifts = with_verdicts(_ordered(lifts), tolerances or {}, min_lift)
+    export.notes.extend(_notes(units, lifts))
+    sample_ratios = check_sample_ratios(units, design, allowance)
+    lifts = lifts.reindex(columns=[*COLUMNS, "normal_se"])
+    return ABComparison(lifts, sample_ratios, list(dict.fromkeys(export.notes)))
+
+
+def _checked(units: Units, design: Design) -> Units:
+    units = with_controls(checks.with_clean_labels(units), design)
+    checks.check_totals(units)
+    units = checks.without_repeats(periods.with_times(units))
+    units = periods.without_running_totals(units, design.cumulative)
+    checks.check_unnamed_totals(units)
+    return periods.with_assignments(in_one_currency(units))
 
 
 def _ordered(lifts: pd.DataFrame) -> pd.DataFrame:
     """Overall lifts come first. Otherwise, what came first in the results does."""
-    keys = ["experiment", "local", "marketplace", "arm", "metric"]
     lifts = lifts.reset_index(drop=True)
-    order = lifts.assign(local="")[keys].apply(lambda labels: pd.factorize(labels)[0])
-    order["local"] = lifts["marketplace"] != ""
-    return lifts.loc[order.sort_values(keys).index].reset_index(drop=True)
+    order = lifts[SERIES].apply(lambda labels: (pd.factorize(labels)[0] + 1) * (labels != ""))
+    return lifts.loc[order.sort_values(SERIES).index].reset_index(drop=True)
 
 
-def _unmatched(rows: pd.DataFrame, lifts: pd.DataFrame) -> str:
-    compared = {name.casefold() for name in {*lifts["arm"], *lifts["control"]}}
-    return ", ".join(arm for arm in rows["arm"].unique() if arm.casefold() not in compared)
+def _notes(units: Units, lifts: pd.DataFrame) -> list[str]:
+    bases = set(lifts["basis"])
+    notes = [note for basis, note in ASSUMPTIONS.items() if basis in bases]
+    factors = lifts["allowance"][lifts["low"].notna() & (lifts["allowance"] > 1)]
+    if len(factors):
+        span = dict.fromkeys(f"{factor:.1f}" for factor in (factors.min(), factors.max()))
+        notes.append(WIDENED.format(" to ".join(span)))
+    compared = {*lifts["arm"], *lifts["control"]}
+    if unmatched := [arm for arm in units.cells["arm"].unique() if arm not in compared]:
+        notes.append(
+            f"Left out, with no control on their days or marketplaces: {listed(unmatched)}."
+        )
+    if (
+        "given" in bases
+        and ((lifts["lift"].abs() < SMALL_LIFT) & ~(lifts["se"] > SMALL_ERROR)).all()
+    ):
+        notes.append(FRACTIONS)
+    return notes

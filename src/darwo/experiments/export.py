@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import pandas as pd
+import pyarrow as pa
 
 from darwo.errors import InputError
-from darwo.experiments.columns import result_columns
+from darwo.experiments.columns import IDS, result_columns
 from darwo.settings.schema import Settings
-from darwo.tables.read import place, read_table
+from darwo.tables.read import FILE, ROW, place, read_table
 from darwo.tables.sources import Source
 
 
@@ -19,6 +20,7 @@ class Export:
     place: Callable[[int], str] = "row {}".format
     """Where the user finds the row with this index."""
     notes: list[str] = field(default_factory=list)
+    settings: Settings = field(default_factory=Settings)
 
     def refuse(self, faulty: pd.Series, message: str) -> None:
         """Stop at the first faulty row, if there is one."""
@@ -30,8 +32,24 @@ class Export:
 
 def read_export(source: Source, settings: Settings, thresholds: Collection[str] = ()) -> Export:
     table = read_table(source, result_columns(thresholds), settings)
-    rows = table.to_pandas()
+    where = partial(place, table.select([FILE, ROW]))
+    columns = {name: table[name] for name in table.column_names if name not in (FILE, ROW)}
+    del table  # Each column is freed once it is converted.
+    rows = frame_of(columns)
     for flag, total in (("clicked", "clicks"), ("purchased", "purchases")):
         if flag in rows and total not in rows:
             rows[total] = rows[flag]
-    return Export(rows, partial(place, table))
+    return Export(rows, where, settings=settings)
+
+
+def frame_of(columns: dict[str, pa.ChunkedArray]) -> pd.DataFrame:
+    """Empties `columns`. No text becomes a Python object: ids stay Arrow's, labels are coded."""
+    series = {}
+    for name in list(columns):
+        column = columns.pop(name)
+        if name in IDS:
+            series[name] = column.to_pandas(types_mapper=pd.ArrowDtype)
+        else:
+            series[name] = column.to_pandas(strings_to_categorical=True)
+        pa.default_memory_pool().release_unused()
+    return pd.DataFrame(series, copy=False)

@@ -1,4 +1,32 @@
-"""The AFA paper's metrics of an A/B round."""
+"""The metrics of an A/B test. Each is a ratio of two totals (the AFA paper's Eq 11 to 13)."""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 METRICS = ("scale", "ctr", "quality", "revenue")
+"""Those that a study takes."""
 REQUIRED_METRICS = METRICS[:2]
+MONEY = ("revenue", "total_revenue", "gmv")
+OUTCOMES = ("clicks", "purchases", *MONEY)
+
+
+class Ratio(NamedTuple):
+    top: str
+    bottom: str
+
+
+def first_of(columns: Collection[str], *names: str) -> str:
+    return next((name for name in names if name in columns), "")
+
+
+def ratios(columns: Collection[str]) -> dict[str, Ratio]:
+    """The metrics that these columns allow."""
+    traffic = first_of(columns, "queries", "users", "impressions")
+    shown = first_of(columns, "ads_shown", "impressions")
+    wanted = {
+        "scale": Ratio(shown, "queries"),
+        "ctr": Ratio("clicks", first_of(columns, "impressions", "ads_shown", traffic)),
+        "quality": Ratio("quality_sum", shown or traffic),
+        **{name: Ratio(name, traffic) for name in ("revenue", "purchases", *MONEY[1:])},
+    }
+    return {name: ratio for name, ratio in wanted.items() if set(ratio) <= set(columns)}

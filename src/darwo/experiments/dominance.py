@@ -1,0 +1,71 @@
+"""No verdict may rest on a few users who dwarf the rest, such as bots."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from darwo.experiments.arms import listed
+from darwo.experiments.intervals import NORMAL_REACH
+from darwo.experiments.units import SEGMENT, Codes, Units
+
+TIMES_USUAL, SHARE_OF_SQUARES = 20, 0.05
+"""A unit dominates with this many times the mean of a total, and this share of its squares."""
+SERIES = ["experiment", *SEGMENT, "arm", "metric"]
+
+
+def with_dominant_users(
+    units: Units, lifts: pd.DataFrame, measure: Callable[[Units], pd.DataFrame]
+) -> pd.DataFrame:
+    """Where such users move a lift by over its error, or decide its sign, they are named, and its
+    interval is stretched over the one without them. They stay in: a large buyer is real."""
+    dominant = _dominant(units) if units.basis in ("users", "rows") else np.zeros(0, int)
+    if not len(dominant):
+        return lifts
+    theirs = units.rows["unit"].isin(dominant)
+    others = replace(units, export=replace(units.export, notes=[])).only(~theirs)
+    without = lifts[SERIES].merge(measure(others), how="left", on=SERIES).set_axis(lifts.index)
+    shift = (lifts["lift"] - without["lift"]).abs()
+    decided = (lifts["low"] > 0) & ~(without["low"] > 0) | (lifts["high"] < 0) & ~(
+        without["high"] < 0
+    )
+    swayed = lifts["low"].notna() & (
+        (shift > without["se"]) | decided & (shift > without["se"] / 4)
+    )
+    if not swayed.any():
+        return lifts
+    rows = units.rows[theirs].drop_duplicates("unit")
+    rows = rows.iloc[pd.Index(rows["unit"]).get_indexer(dominant)]
+    places = map(units.export.place, rows.index)
+    worst = (shift / without["se"])[swayed].idxmax()
+    where = "".join(f" in {lifts[name][worst]}" for name in SEGMENT if lifts[name][worst])
+    units.export.notes.append(
+        f"A few {units.basis} dwarf the rest: {listed(rows.get('unit_id', places), 5)}. Without "
+        f"them, {lifts['metric'][worst]}{where} is {without['lift'][worst]:+.2f}%, not "
+        f"{lifts['lift'][worst]:+.2f}%. Intervals span both answers: remove any that are bots."
+    )
+    low, high = np.fmin(lifts["low"], without["low"]), np.fmax(lifts["high"], without["high"])
+    reach = np.maximum(lifts["lift"] - low, high - lifts["lift"])
+    spanned = lifts.assign(low=low, high=high, reach=reach, normal_se=reach / NORMAL_REACH)
+    spanned["p_value"] = np.fmax(lifts["p_value"], without["p_value"])
+    spanned["se"] = lifts["se"] * reach / lifts["reach"]
+    return lifts.mask(swayed, spanned, axis=0)
+
+
+def _dominant(units: Units) -> Codes:
+    """The units that dominate a total of their arm in their marketplace, the largest first."""
+    unit = units.rows["unit"].to_numpy()
+    group = np.zeros(unit.max() + 1, np.int32)
+    group[unit] = units.groups(["experiment", "marketplace", "arm"])
+    found = [pd.Series(dtype=float)]
+    for name in set(units.totals) - {"users"}:
+        size = np.abs(np.bincount(unit, units.rows[name]))
+        total, squares, active = (
+            np.bincount(group, values) for values in (size, size**2, size > 0)
+        )
+        large = np.flatnonzero(size > np.sqrt(SHARE_OF_SQUARES * squares)[group])
+        home, size = group[large], size[large]
+        dwarfs = size * (active[home] - 1) > TIMES_USUAL * (total[home] - size)
+        found.append(pd.Series(size * active[home] / total[home], large)[dwarfs])
+    return np.asarray(pd.concat(found).sort_values(ascending=False).index.unique(), int)

@@ -1,0 +1,142 @@
+"""The one table that every form of results becomes: rows of totals, each in a labelled cell."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from darwo.experiments.export import Export
+from darwo.experiments.metrics import Ratio, first_of
+from darwo.ranking.model import Floats
+
+Codes = NDArray[np.integer[Any]]
+Basis = Literal["users", "rows", "days", "moments", "given"]
+
+TEST = ["experiment", "metric", "versus"]
+"""Arms are compared within these. Only summaries fill the last two: `versus` ties a control's
+figures to the one arm that they stood beside."""
+SEGMENT = ["marketplace", "placement"]
+PERIOD = ["day", "cohort"]
+LABELS = [*TEST, *SEGMENT, *PERIOD, "arm"]
+SCOPES: tuple[list[str], ...] = ([], SEGMENT[:1], SEGMENT)
+"""Lifts are given overall, by marketplace, and by placement in a marketplace."""
+
+
+@dataclass(frozen=True)
+class Units:
+    export: Export
+    cells: pd.DataFrame
+    """One row for each combination of LABELS, which are "" where the export has none."""
+    rows: pd.DataFrame
+    """The export's index, the row's `cell`, the code of its `unit`, and its totals."""
+    metrics: Mapping[str, Ratio]
+    basis: Basis
+    """What varies by chance. A unit is a user, a row, or a day of the whole test."""
+    counted: str = ""
+    """What the column `assigned` of cells counts, for the check of the split."""
+    splits_users: bool = False
+    """Whether one user may be in several units, which then vary less than users do."""
+
+    @property
+    def cell(self) -> Codes:
+        return np.asarray(self.rows["cell"])
+
+    @property
+    def totals(self) -> list[str]:
+        names = dict.fromkeys(name for ratio in self.metrics.values() for name in ratio)
+        return [name for name in names if name in self.rows]
+
+    @property
+    def traffic(self) -> str:
+        """The column that says how large a row is."""
+        return first_of(self.totals, "count", "queries", "users", "impressions", "ads_shown")
+
+    @property
+    def summarised(self) -> bool:
+        return self.basis in ("moments", "given")
+
+    def by_cell(self, values: Any = None) -> Floats:
+        """The sum of a value over each cell's rows. Without one, their number."""
+        return np.bincount(self.cell, values, len(self.cells)).astype(float)
+
+    def by_row(self, values: Any) -> pd.Series:
+        """A value of each cell, for each of its rows."""
+        return pd.Series(np.asarray(values)[self.cell], self.rows.index)
+
+    def groups(self, labels: Sequence[str], with_unit: bool = False) -> Codes:
+        """A code for each row, equal where these labels are."""
+        codes = self.by_row(group_codes(self.cells, labels)).to_numpy()
+        return paired_codes(self.rows["unit"].to_numpy(), codes) if with_unit else codes
+
+    def within(self, scope: list[str]) -> pd.DataFrame:
+        """The cells that a scope's lifts rest on. A summary's own subtotals go before its parts."""
+        cells = self.cells[self.cells[scope[-1]] != ""] if scope else self.cells
+        if not self.summarised:
+            return cells
+        detail = (cells[SEGMENT[len(scope) :]] != "").sum(axis=1)
+        return cells[detail == detail.groupby(group_codes(cells, TEST + scope)).transform("min")]
+
+    def refuse(self, faulty_cells: pd.Series, message: str) -> None:
+        if faulty_cells.any():
+            self.export.refuse(self.by_row(faulty_cells), message)
+
+    def only(self, kept_rows: pd.Series) -> Self:
+        return self if kept_rows.all() else replace(self, rows=self.rows[kept_rows]).relabelled()
+
+    def relabelled(self, **labels: Any) -> Self:
+        """With new values for each cell. Cells that become alike merge, and empty ones go."""
+        cells = self.cells.assign(**labels)[self.by_cell() > 0]
+        codes = np.zeros(len(self.cells), np.int32)
+        codes[cells.index] = group_codes(cells, LABELS)
+        rows = with_columns(self.rows, cell=codes[self.cell])
+        return replace(self, cells=cells.drop_duplicates(LABELS, ignore_index=True), rows=rows)
+
+
+def with_columns(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """`assign`, without copying the other columns."""
+    rows = rows.copy(deep=False)
+    for name, values in columns.items():
+        rows[name] = values
+    return rows
+
+
+def group_codes(rows: pd.DataFrame, labels: Sequence[str]) -> Codes:
+    """From 0, in order of appearance."""
+    groups = rows.groupby(list(labels), sort=False, observed=True, dropna=False)
+    return np.asarray(groups.ngroup(), np.int32)
+
+
+def id_codes(ids: pd.Series) -> Codes:
+    """By 64-bit hash, in a third of the memory. Among 10 million ids, two collide once in 300,000
+    exports, and count as one user."""
+    with duckdb.connect() as database:
+        hashed = database.from_arrow(pa.table({"id": pa.array(ids)})).select("hash(id) AS id")
+        return _ranks(hashed.fetchnumpy()["id"])
+
+
+def paired_codes(first: Codes, second: Codes) -> Codes:
+    """A code for each distinct pair."""
+    if first.max() + 1 == len(first) or not second.any():
+        return first
+    return _ranks(first.astype(np.int64) * (int(second.max()) + 1) + second)
+
+
+def is_first(codes: Codes) -> NDArray[np.bool_]:
+    """Whether no earlier row has this code."""
+    rows = np.arange(len(codes), dtype=np.int32)
+    first = np.full(codes.max() + 1, len(codes), np.int32)
+    np.minimum.at(first, codes, rows)
+    return np.asarray(first[codes] == rows)
+
+
+def _ranks(keys: Any) -> Codes:
+    order = np.argsort(keys)
+    keys = keys[order]
+    ranks = np.zeros(len(keys), np.int32)
+    ranks[order[1:]] = np.cumsum(keys[1:] != keys[:-1], dtype=np.int32)
+    return ranks
