@@ -69,10 +69,12 @@ def threshold_column(name: str) -> str:
 def result_columns(thresholds: Collection[str]) -> list[Column]:
     """Every column of every form. Which of them a file has decides how it is read."""
     columns = [
-        Column(name, "text", False, aliases, blanks=name in MAY_BE_EMPTY, null_words=name in IDS)
+        Column(
+            name, "text", False, aliases, blanks=name in MAY_BE_EMPTY, null_words=name == "unit_id"
+        )
         for name, aliases in LABELS.items()
     ]
-    columns += [Column(name, "count", False, aliases, low=0) for name, aliases in COUNTS.items()]
+    columns += [Column(name, "number", False, aliases, low=0) for name, aliases in COUNTS.items()]
     columns += [Column(name, "flag", False) for name in ("is_control", "clicked", "purchased")]
     columns.append(Column("arm_share", "rate", False, ("planned_share",)))
     columns.append(Column("quality_sum", "number", False, ("sum_quality", "total_quality")))

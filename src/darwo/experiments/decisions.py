@@ -1,5 +1,6 @@
-"""The service's decision log, joined with what users then did, as a row per user."""
+"""The service's decision log, joined with what users then did, as rows for each user."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -8,127 +9,200 @@ import pyarrow as pa
 import pyarrow.dataset
 
 from darwo.errors import InputError
-from darwo.experiments.export import Export
+from darwo.experiments.arms import NO_ARM
+from darwo.experiments.columns import IN_ONE_CURRENCY
+from darwo.experiments.export import Export, frame_of
+from darwo.experiments.metrics import MEASURED, OUTCOMES, first_of
 from darwo.frameworks import cause_of
 from darwo.project import Project
 from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 
-OUTCOMES = ("clicks", "purchases", "revenue", "total_revenue")
-LABELS = ("experiment", "arm", "unit_id", "impression_id", "marketplace", "item_id")
-NUMBERS = ("position", "quality", "price", "ad_rate", "arm_share")
-LOGGED = pa.schema(dict.fromkeys(LABELS, pa.string()) | dict.fromkeys(NUMBERS, pa.float64()))
+SUMMED = (*OUTCOMES, IN_ONE_CURRENCY[0])
+PREDICTED = [f"{ranking}_{name}" for ranking in ("expected", "today") for name in MEASURED]
+_TEXT = "experiment arm holdback unit_id impression_id marketplace placement item_id model_version"
+_NUMBERS = "position quality price ad_rate fee_rate arm_share holdback_share sample_weight"
+LOGGED = pa.schema(
+    dict.fromkeys(_TEXT.split(), pa.string())
+    | dict.fromkeys([*_NUMBERS.split(), *PREDICTED], pa.float64())
+    | {"timestamp": pa.timestamp("us", "UTC")}
+)
+"""Columns that a file lacks, as those of format 1 and of /weight do, are read as null."""
 
-# A retried request is in the log twice, so each slot is taken once. The candidates that were not
-# shown collapse into one row, which keeps an impression without ads in the count of queries.
+# A retried request counts once, by its last answer. The candidates that were not shown collapse
+# into one row, which keeps an impression without ads in the count of queries.
 _SLOTS = """
     CREATE TABLE slots AS
-    SELECT experiment, arm, unit_id, impression_id, position, min(marketplace) AS marketplace,
-        min(item_id) AS item_id, min(quality) AS quality, min(price * ad_rate) AS ad_fee,
-        min(arm_share) AS arm_share
-    FROM log WHERE arm IS NOT NULL AND starts_with(experiment, $prefix) GROUP BY ALL
+    SELECT experiment, arm, holdback, unit_id, impression_id, placement, timestamp, position,
+        item_id IS NOT NULL AS reranked, min(item_id) AS item, min(COLUMNS([
+            'marketplace', 'model_version', 'quality', 'price', 'ad_rate', 'fee_rate', 'arm_share',
+            'holdback_share', 'sample_weight', {predicted}
+        ]))
+    FROM log WHERE arm IS NOT NULL AND starts_with(experiment, $prefix) GROUP BY ALL;
+"""
+_LAST_ANSWERS = """
+    CREATE OR REPLACE TABLE slots AS FROM slots QUALIFY rank() OVER (
+        PARTITION BY unit_id, impression_id, placement ORDER BY reranked DESC, timestamp DESC
+    ) = 1
+"""
+# A holdback is compared with all other traffic, whatever test that is in as well.
+_IMPRESSIONS = r"""
+    CREATE TABLE impressions AS
+    WITH answers AS (
+        SELECT experiment, arm, holdback, unit_id, impression_id, min(placement) AS placement,
+            NOT regexp_full_match(experiment, '(v\d+|today)/v[\d.]+|holdback[\d.]*') AS is_study,
+            if(bool_and(reranked), count(position), NULL) AS ads_shown,
+            sum(if(position > 0, coalesce(quality, 'NaN'), 0)) AS quality_sum,
+            coalesce(min(sample_weight), 1) AS weight, min(COLUMNS([
+                'timestamp', 'marketplace', 'model_version', 'arm_share', 'holdback_share',
+                {predicted}
+            ]))
+        FROM slots GROUP BY ALL
+    )
+    SELECT *, false AS is_holdback FROM answers
+    WHERE experiment IS DISTINCT FROM holdback AND NOT (is_study AND ads_shown IS NULL)
+    UNION ALL
+    SELECT * REPLACE (
+        holdback AS experiment, if(arm = 'holdback', arm, 'champion') AS arm, false AS is_study,
+        if(arm = 'holdback', holdback_share, 1 - holdback_share) AS arm_share
+    ), true FROM answers WHERE starts_with(holdback, $prefix)
 """
 # The stages of a ramp-up have different days and different plans, so they are not pooled.
 _STAGES = """
-    UPDATE slots
-    SET experiment = printf(
-        '%s at %.4g%%', experiment, 100 * if(arm = 'champion', 1 - arm_share, arm_share)
-    )
+    UPDATE impressions SET experiment = printf('%s at %.4g%%', experiment, 100 * if(
+        arm IN ('champion', 'control') AND NOT is_study, 1 - arm_share, arm_share
+    ))
     WHERE experiment IN (
-        SELECT experiment FROM slots GROUP BY experiment, arm HAVING count(DISTINCT arm_share) > 1
+        SELECT experiment FROM impressions GROUP BY experiment, arm
+        HAVING count(DISTINCT arm_share) > 1
     )
 """
-_AD_FEES = """
-    SELECT coalesce(min(ad_fee), 0) AS ad_fee
-    FROM outcomes LEFT JOIN (FROM slots WHERE position > 0) USING (impression_id, item_id)
-    GROUP BY row ORDER BY row
+_CHOSEN = (
+    "DELETE FROM impressions WHERE experiment != $1 AND NOT starts_with(experiment, $1 || ' at ')"
+)
+_SALES = """
+    SELECT purchases * coalesce(min(price * ad_rate), 0) AS revenue,
+        purchases * coalesce(min(price * (ad_rate + coalesce(fee_rate, $1))), 0) AS total_revenue,
+        purchases * coalesce(min(price), 0) AS gmv
+    FROM outcomes LEFT JOIN slots
+    ON outcomes.impression_id = slots.impression_id AND item_id = item AND position > 0
+    GROUP BY row, purchases ORDER BY row
 """
+_UNPRICED = (
+    "FROM outcomes SEMI JOIN (FROM impressions WHERE ads_shown IS NULL) USING (impression_id)"
+)
 _JOINED = """
     CREATE TABLE joined AS
     FROM (
-        SELECT experiment, arm, unit_id, {key} AS id, min(marketplace) AS marketplace,
-            count(DISTINCT impression_id) AS queries, count(position) AS ads_shown,
-            sum(CASE WHEN position > 0 THEN coalesce(quality, 'NaN') ELSE 0 END) AS quality_sum,
-            min(arm_share) AS arm_share
-        FROM slots GROUP BY ALL
-    ) LEFT JOIN (SELECT {key} AS id, min(row) AS row, {sums} FROM outcomes GROUP BY id) USING (id)
+        SELECT experiment, arm, unit_id, is_holdback, {key} AS id, avg(weight) AS weight,
+            min(COLUMNS(['marketplace', 'arm_share'])), {placement} AS placement,
+            sum(weight) AS queries, sum(weight * coalesce(ads_shown, 'NaN'::DOUBLE)) AS ads_shown,
+            sum(weight * quality_sum) AS quality_sum
+        FROM impressions GROUP BY ALL
+    ) LEFT JOIN (
+        SELECT {key} AS id, min(row) AS row, sum(COLUMNS([{outcomes}])) FROM outcomes GROUP BY id
+    ) USING (id)
 """
-_SHARED = "SELECT row FROM joined WHERE row IS NOT NULL GROUP BY row HAVING count(*) > 1"
+_SHARED = (
+    "SELECT row FROM joined WHERE row IS NOT NULL GROUP BY row, is_holdback HAVING count(*) > 1"
+)
 _STRAYS = "FROM outcomes ANTI JOIN joined ON outcomes.{key} = joined.id"
 _USERS = """
-    SELECT experiment, arm, unit_id, marketplace, sum(queries) AS queries,
-        sum(ads_shown) AS ads_shown, sum(quality_sum) AS quality_sum, {sums},
-        min(arm_share) AS arm_share, min(row) AS row
-    FROM joined WHERE experiment IN (SELECT experiment FROM joined WHERE row IS NOT NULL)
-    GROUP BY ALL ORDER BY ALL
+    SELECT experiment, arm, unit_id, marketplace, placement, min(arm_share) AS arm_share,
+        sum(COLUMNS(['queries', 'ads_shown', 'quality_sum'])),
+        coalesce(sum(weight * COLUMNS([{outcomes}])), 0), min(row) AS row
+    FROM joined WHERE experiment IN (
+        SELECT experiment FROM joined GROUP BY ALL HAVING count(row) > 0 AND count(DISTINCT arm) > 1
+    )
+    GROUP BY experiment, arm, unit_id, marketplace, placement ORDER BY ALL
+"""
+_SERVED = """
+    SELECT experiment, arm, is_study, coalesce(marketplace, '') AS marketplace,
+        coalesce(placement, '') AS placement, max(timestamp) AS timestamp,
+        arg_max(model_version, timestamp) AS model_version,
+        sum(weight) FILTER (expected_gmv IS NOT NULL) AS queries, sum(weight * COLUMNS([{predicted}]))
+    FROM impressions GROUP BY experiment, arm, is_study, marketplace, placement
 """
 
 
 def is_outcomes(export: Export) -> bool:
-    return "arm" not in export.rows and bool({"impression_id", "unit_id"} & set(export.rows))
+    columns = set(export.rows)
+    return "arm" not in columns and bool(
+        {"impression_id", "unit_id"} & columns and {*SUMMED} & columns
+    )
 
 
 def with_decisions(
-    outcomes: Export,
-    project: Project,
-    folder: Path | None,
-    experiment: str | None,
-    prefix: str = "",
+    outcomes: Export, project: Project, folder: Path | None, experiment: str | None, prefix: str
 ) -> Export:
     """Impressions without an outcome count 0. Experiments without any are left out."""
+    log = _opened(project, folder)
     rows = outcomes.rows.assign(row=outcomes.rows.index)
-    key = "impression_id" if "impression_id" in rows else "unit_id"
-    if key not in rows or not set(OUTCOMES) & set(rows):
+    key = first_of(rows.columns, "impression_id", "unit_id")
+    if not key or not first_of(rows.columns, *SUMMED):
         raise InputError(
             "Outcomes need impression_id or unit_id, and any of clicks, purchases and revenue."
         )
-    for name in filter(rows.__contains__, OUTCOMES):
+    for name in filter(rows.__contains__, SUMMED):
         outcomes.refuse(rows[name].isna(), f"{name} is empty or NaN. Fill it in, with 0 for none.")
+    words = {"key": key, "predicted": str(PREDICTED)[1:-1]}
+    words["placement"] = "min(placement)" if key == "impression_id" else "NULL::VARCHAR"
     with duckdb.connect() as database:
-        database.register("log", _opened(project, folder))
+        database.register("log", log)
         try:
-            database.execute(_SLOTS, {"prefix": prefix})
+            database.execute(_SLOTS.format(**words), {"prefix": prefix})
         except duckdb.Error as error:
             raise InputError(
                 f"The decision log cannot be read: {cause_of(error)}. Check --decisions."
             ) from None
+        database.execute(_LAST_ANSWERS)
+        database.execute(_IMPRESSIONS.format(**words), {"prefix": prefix})
         database.execute(_STAGES)
-        database.execute("DELETE FROM slots WHERE experiment != ?", [experiment])
-        if "revenue" not in rows and {"impression_id", "item_id", "purchases"} <= set(rows):
-            database.register("outcomes", rows)
-            rows = rows.assign(revenue=rows["purchases"] * database.sql(_AD_FEES).df()["ad_fee"])
-        database.register("outcomes", rows)
-        sums = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in OUTCOMES if name in rows)
-        database.execute(_JOINED.format(key=key, sums=sums))
+        database.execute(_CHOSEN, [experiment])
+        database.register("outcomes", pa.table(rows))
+        if {"impression_id", "item_id", "purchases"} <= set(rows) and not len(
+            database.sql(_UNPRICED)
+        ):
+            sales = database.execute(_SALES, [project.settings.fee_rate]).df()
+            given = [*rows, *(["revenue"] if IN_ONE_CURRENCY[0] in rows else [])]
+            rows = rows.join(sales.drop(columns=given, errors="ignore"))
+            database.register("outcomes", pa.table(rows))
+        words["outcomes"] = str([name for name in SUMMED if name in rows])[1:-1]
+        database.execute(_JOINED.format(**words))
         outcomes.refuse(
             rows["row"].isin(database.sql(_SHARED).df()["row"]),
             f"this {key} is in the decision log under more than one experiment or user. "
             "Choose one with --experiment, and give each request an impression_id of its own.",
         )
-        strays = len(database.sql(_STRAYS.format(key=key)))
-        users = database.sql(_USERS.format(sums=sums)).df()
-    if users.empty:
+        strays = len(database.sql(_STRAYS.format(**words)))
+        joined = database.sql(_USERS.format(**words)).to_arrow_table()
+        served = database.sql(_SERVED.format(**words)).df()
+    if not len(joined):
         raise InputError(
             f"No {key} in the outcomes is in the decision log under "
-            f"{experiment or prefix or 'any experiment'}. Check that requests carry unit_id and "
-            "impression_id, and that the log covers the same days."
+            f"{experiment or prefix or 'any experiment'}, with two arms. Check that requests carry "
+            "unit_id and impression_id, and that the log covers the same days."
         )
     if strays:
         outcomes.notes.append(f"{strays:,} rows of outcomes belong to no experiment's decision.")
+    users = frame_of(dict(zip(joined.column_names, joined.columns, strict=True)))
     first_rows = users.pop("row")
-    return Export(
-        _comparable(users, project),
-        lambda index: outcomes.place(int(first_rows[index])),
-        outcomes.notes,
-    )
+
+    def place(index: int) -> str:
+        if pd.isna(first_rows[index]):
+            return f"The decision log's unit {users['unit_id'][index]!r}"
+        return outcomes.place(int(first_rows[index]))
+
+    # The ads of /weight's impressions are unknown, and so is the quality of ads that had none.
+    unknown = ["ads_shown", "quality_sum"] if users["ads_shown"].isna().any() else []
+    unknown += ["quality_sum"] * bool(users["quality_sum"].isna().any())
+    unknown += ["placement"] * (users["placement"].nunique() < 2)
+    return replace(outcomes, rows=users.drop(columns=unknown), place=place, served=served)
 
 
 def _opened(project: Project, folder: Path | None) -> pyarrow.dataset.Dataset:
     configured = project.settings.serving.decision_log
     if folder is None and configured is None:
-        raise InputError(
-            "The results do not say which arm each row is. Add a column arm, or name the "
-            "service's decision log with --decisions FOLDER."
-        )
+        raise InputError(f"{NO_ARM}. Or name the service's decision log with --decisions FOLDER.")
     folder = folder or project.root / Path(configured or "").expanduser()
     files = [folder] if folder.is_file() else sorted(folder.rglob("[!._]*.parquet"))
     if not files:
@@ -136,17 +210,9 @@ def _opened(project: Project, folder: Path | None) -> pyarrow.dataset.Dataset:
     log = pyarrow.dataset.dataset(files, LOGGED, "parquet")
     for file in log.get_fragments():
         try:
-            version = int((file.physical_schema.metadata or {}).get(DECISION_LOG_KEY, 0))
-        except pa.ArrowException:
+            version = int((file.metadata.metadata or {}).get(DECISION_LOG_KEY, 0))
+        except (pa.ArrowException, OSError):
             raise InputError(f"{file.path} is damaged. Move it out of the decision log.") from None
         if version > DECISION_LOG_VERSION:
             raise InputError(f"{file.path} is a decision log of a newer format. Upgrade darwo.")
     return log
-
-
-def _comparable(users: pd.DataFrame, project: Project) -> pd.DataFrame:
-    """Money in one currency, and quality only if every ad that was shown has it."""
-    rates = users["marketplace"].map(project.settings.currency_rates).astype(float).fillna(1.0)
-    money = {name: users[name] * rates for name in ("revenue", "total_revenue") if name in users}
-    unscored = ["quality_sum"] if users["quality_sum"].isna().any() else []
-    return users.assign(**money).drop(columns=unscored)

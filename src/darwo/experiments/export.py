@@ -21,6 +21,8 @@ class Export:
     """Where the user finds the row with this index."""
     notes: list[str] = field(default_factory=list)
     settings: Settings = field(default_factory=Settings)
+    served: pd.DataFrame | None = None
+    """From the decision log: each arm's version and expected measures, by segment."""
 
     def refuse(self, faulty: pd.Series, message: str) -> None:
         """Stop at the first faulty row, if there is one."""

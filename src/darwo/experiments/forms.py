@@ -46,10 +46,11 @@ def _chosen(rows: pd.DataFrame, experiment: str | None) -> pd.DataFrame:
     if experiment is None:
         return rows
     known = list(rows["experiment"].unique()) if "experiment" in rows else []
-    if experiment not in known:
+    chosen = [name for name in known if name == experiment or name.startswith(f"{experiment} at ")]
+    if not chosen:
         others = f"only {listed(known)}" if known else "nor any other"
         raise InputError(f"The results have no experiment {experiment!r}, {others}.")
-    return rows[rows["experiment"] == experiment]
+    return rows[rows["experiment"].isin(chosen)]
 
 
 def _has(rows: pd.DataFrame, prefixes: Sequence[str], errors: Sequence[str], *values: str) -> bool:

@@ -3,11 +3,15 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from darwo.ranking.measures import AD_REVENUE, MEASURES
+
 METRICS = ("scale", "ctr", "quality", "revenue")
 """Those that a study takes."""
 REQUIRED_METRICS = METRICS[:2]
-MONEY = ("revenue", "total_revenue", "gmv")
-OUTCOMES = ("clicks", "purchases", *MONEY)
+MEASURED = {measure.name: measure.name for measure in MEASURES} | {AD_REVENUE.name: "revenue"}
+"""The metric for each measure of the goal."""
+MONEY = tuple(metric for metric in MEASURED.values() if metric != "purchases")
+OUTCOMES = ("clicks", *MEASURED.values())
 
 
 class Ratio(NamedTuple):
@@ -27,6 +31,6 @@ def ratios(columns: Collection[str]) -> dict[str, Ratio]:
         "scale": Ratio(shown, "queries"),
         "ctr": Ratio("clicks", first_of(columns, "impressions", "ads_shown", traffic)),
         "quality": Ratio("quality_sum", shown or traffic),
-        **{name: Ratio(name, traffic) for name in ("revenue", "purchases", *MONEY[1:])},
+        **{name: Ratio(name, traffic) for name in MEASURED.values()},
     }
     return {name: ratio for name, ratio in wanted.items() if set(ratio) <= set(columns)}
