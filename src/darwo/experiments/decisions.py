@@ -119,7 +119,8 @@ _SERVED = """
     SELECT experiment, arm, is_study, coalesce(marketplace, '') AS marketplace,
         coalesce(placement, '') AS placement, max(timestamp) AS timestamp,
         arg_max(model_version, timestamp) AS model_version,
-        sum(weight) FILTER (expected_gmv IS NOT NULL) AS queries, sum(weight * COLUMNS([{predicted}]))
+        sum(weight) FILTER (expected_gmv IS NOT NULL) AS queries,
+        sum(weight * COLUMNS([{predicted}]))
     FROM impressions GROUP BY experiment, arm, is_study, marketplace, placement
 """
 
