@@ -1,33 +1,63 @@
-"""`darwo lift`: how often its intervals cover, and how it agrees with a calculation done apart."""
+"""`darwo lift`: its false verdicts in A/A tests, its agreement with others, and its cost."""
 
 import argparse
 import csv
 import json
 import math
-import resource
+import os
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from darwo.experiments.comparison import compare_arms
+from darwo.experiments.design import Design
 from darwo.experiments.export import Export
-from darwo.experiments.measured import Design
 
 ASOS, UPWORTHY = "asos_digital_experiments_dataset.csv", "upworthy_arms.csv"
 METRICS = ["scale", "ctr", "quality", "revenue"]
 TOTALS = ["queries", "ads_shown", "clicks", "revenue", "quality_sum"]
-FORMS = {"user": ["unit_id"], "bucket": ["bucket"], "day": ["day"], "arm": []}
+FORMS = {
+    "user": ["unit_id"],
+    "user and day": ["unit_id", "day"],
+    "bucket": ["bucket"],
+    "day": ["day"],
+    "arm": [],
+    "mean": ["unit_id"],
+    "daily mean": ["unit_id", "day"],
+}
+WORLDS = {
+    "Return daily": {},
+    "Come once": {"returning": False},
+    "Search 3 times as much, and differ more": {"daily": 3, "spread": 1},
+    "A tenth treated": {"shares": (0.1, 0.1)},
+    "Ramped from a tenth to half": {"shares": (0.1, 0.5)},
+}
+TEA_TASTING = """
+import json, sys, pyarrow.csv, tea_tasting as tt
+ratios = {
+    "scale": ("ads_shown", "queries"), "ctr": ("clicks", "ads_shown"),
+    "quality": ("quality_sum", "ads_shown"), "revenue": ("revenue", "queries"),
+}
+test = tt.Experiment({name: tt.RatioOfMeans(*of) for name, of in ratios.items()}, variant="arm")
+print(json.dumps({
+    name: [100 * r.rel_effect_size, 100 * r.rel_effect_size_ci_lower,
+           100 * r.rel_effect_size_ci_upper]
+    for name, r in test.analyze(pyarrow.csv.read_csv(sys.argv[1])).items()
+}))
+"""
 
 
-def shoppers(rng, tests, users, days=7, returning=True):
+def shoppers(rng, tests, users, days=7, returning=True, daily=1, spread=0.7, shares=(0.5, 0.5)):
     """A/A tests, by user and day. Users differ in how much they search, see, click and pay.
 
     Each day also moves both arms together. Unless users are `returning`, each comes on one day.
+    The treated arm has the first of `shares` in the first half of the days, and then the second.
     """
     shape = (tests, users, days)
 
@@ -36,14 +66,14 @@ def shoppers(rng, tests, users, days=7, returning=True):
 
     present = returning or np.arange(days) == rng.integers(days, size=(tests, users, 1))
     mood = rng.lognormal(0, 0.1, (tests, 1, days))
-    queries = rng.poisson(present * (1 if returning else days) * trait(0.7) * mood)
+    queries = rng.poisson(present * daily * (1 if returning else days) * trait(spread) * mood)
     ads = rng.binomial(4 * queries, rng.beta(6, 4, (tests, users, 1)))
     clicks = rng.binomial(ads, np.minimum(0.05 * trait(0.7) * mood, 1))
     test, user, day = np.indices(shape)
-    treated = np.broadcast_to(rng.random((tests, users, 1)) < 0.5, shape)
+    share = np.where(day < days // 2, *shares)
     columns = {
         "experiment": test,
-        "arm": treated,
+        "arm": rng.random((tests, users, 1)) < share,
         "unit_id": user,
         "bucket": user % 20,
         "day": day,
@@ -57,20 +87,38 @@ def shoppers(rng, tests, users, days=7, returning=True):
 
 
 def exported(visits, form):
-    """The visits as a platform would export them: by user, bucket of users, day or arm."""
-    labels = ["experiment", *FORMS[form]]
-    rows = visits.groupby([*labels, "arm"], as_index=False)[TOTALS].sum()
-    rows["arm"] = np.where(rows["arm"], "treated", "control")
-    return rows.astype(dict.fromkeys(labels, str) | dict.fromkeys(TOTALS, float))
+    """The visits as a platform would export them, in one of FORMS."""
+    rows = visits.groupby(["experiment", *FORMS[form], "arm"], as_index=False)[TOTALS].sum()
+    if form.endswith("mean"):
+        groups = rows.groupby(["experiment", *FORMS[form][1:], "arm"])["revenue"]
+        rows = groups.agg(count="size", mean="mean", sd="std").reset_index()
+        rows["metric"] = "revenue"
+    rows["arm"] = rows["arm"].map({False: "control", True: "treated"})
+    return rows.astype({name: float for name in (*TOTALS, "count") if name in rows})
 
 
-def coverage(visits, form):
-    """By metric, the share of intervals that hold 0; and the share of splits that were flagged."""
-    comparison = compare_arms(Export(exported(visits, form)), Design())
+def false_verdicts(visits, form, **design):
+    """By metric, the share of A/A tests called higher or lower; and the share of false alarms."""
+    comparison = compare_arms(Export(exported(visits, form)), Design(**design))
     lifts = comparison.lifts.dropna(subset="low")
-    covered = ((lifts["low"] < 0) & (lifts["high"] > 0)).groupby(lifts["metric"]).mean()
-    alarms = len(comparison.mismatches) / len(comparison.sample_ratios)
-    return covered.to_dict() | {"alarms": alarms}
+    wrong = lifts["verdict"].isin(["higher", "lower"]).groupby(lifts["metric"]).mean()
+    alarmed = {check.experiment for check in comparison.mismatches}
+    return wrong.to_dict() | {"alarms": len(alarmed) / visits["experiment"].nunique()}
+
+
+def ever_wrong(visits, form, **design):
+    """By metric, the share of A/A tests that were called higher or lower on any day."""
+    lifts, alarmed = [], set()
+    for day in range(visits["day"].max() + 1):
+        comparison = compare_arms(
+            Export(exported(visits[visits["day"] <= day], form)), Design(**design)
+        )
+        lifts.append(comparison.lifts)
+        alarmed |= {check.experiment for check in comparison.mismatches}
+    lifts = pd.concat(lifts).dropna(subset="low")
+    wrong = lifts["verdict"].isin(["higher", "lower"])
+    shares = wrong.groupby([lifts["metric"], lifts["experiment"]]).any().groupby("metric").mean()
+    return shares.to_dict() | {"alarms": len(alarmed) / visits["experiment"].nunique()}
 
 
 def delta_method(mean, noise, control_mean, control_noise):
@@ -130,27 +178,57 @@ def largest_gap(answer, expected):
     return np.nanmax(np.abs(ours - theirs))
 
 
-def run_lift(path):
-    """The command's answer, and its CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    command = [sys.executable, "-m", "darwo", "lift", str(path), "--json"]
-    answer = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    return answer, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+def run_lift(path, *options):
+    """The command's answer, its CPU seconds, and its peak memory in GiB."""
+    command = [sys.executable, "-m", "darwo", "lift", str(path), "--json", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        answer = json.loads(process.stdout.read())
+        usage = os.wait4(process.pid, 0)[2]
+    return answer, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
 
 
-def print_coverage(batches):
+def print_shares(label, form, batches):
+    means = pd.DataFrame(batches).mean().reindex([*METRICS, "alarms"])
+    cells = " | ".join("" if math.isnan(share) else f"{share:.1%}" for share in means)
+    print(f"| {label} | {form} | {cells} |", flush=True)
+
+
+def print_false_verdicts(tests):
     print(f"| Users | A row per | {' | '.join(METRICS)} | False mismatches |\n|{'---|' * 7}")
-    for returning in (True, False):
-        rng = np.random.default_rng(0)
-        results = {form: [] for form in FORMS}
-        for _ in range(batches):
-            visits = shoppers(rng, 100, 4000, returning=returning)
-            for form in FORMS:
-                results[form].append(coverage(visits, form))
-        for form, shares in results.items():
-            means = pd.DataFrame(shares).mean().reindex([*METRICS, "alarms"])
-            cells = " | ".join("none" if math.isnan(share) else f"{share:.1%}" for share in means)
-            print(f"| {'Return daily' if returning else 'Come once'} | {form} | {cells} |")
+    for label, world in WORLDS.items():
+        first, last = world.get("shares", (0.5, 0.5))
+        # A ramp-up shows only in rows that have a day, and has no one plan to be checked against.
+        forms = [form for form in FORMS if first == last or "day" in FORMS[form]]
+        rng, results = np.random.default_rng(0), {form: [] for form in forms}
+        for _ in range(tests // 100):
+            visits = shoppers(rng, 100, 4000, **world)
+            for form in forms:
+                shares = false_verdicts(visits, form, shares={"treated": last}, cumulative=False)
+                results[form].append(shares | ({} if first == last else {"alarms": math.nan}))
+        for form, batches in results.items():
+            print_shares(label, form, batches)
+
+
+def print_daily_looks(tests):
+    print(f"\n| 28 looks | A row per | {' | '.join(METRICS)} | False mismatches |\n|{'---|' * 7}")
+    visits = shoppers(np.random.default_rng(0), tests, 500, days=28)
+    for form, sequential in (("user", False), ("user", True), ("day", True), ("arm", True)):
+        shares = ever_wrong(visits, form, sequential=sequential, cumulative=False)
+        print_shares("--sequential" if sequential else "Default", form, [shares])
+
+
+def print_peer(python):
+    """`python` is an interpreter that has tea-tasting."""
+    rows = exported(shoppers(np.random.default_rng(0), 1, 20_000), "user")
+    with TemporaryDirectory() as folder:
+        rows.to_csv(path := Path(folder, "users.csv"), index=False)
+        run = subprocess.run([python, "-c", TEA_TASTING, path], capture_output=True, check=True)
+        ours = {row["metric"]: row for row in run_lift(path)[0]["lifts"]}
+    print("\n| Metric | darwo | tea-tasting | Largest gap, points |\n|---|---|---|---|")
+    for metric, theirs in json.loads(run.stdout).items():
+        both = np.array([[ours[metric][name] for name in ("lift", "low", "high")], theirs])
+        cells = " | ".join("{:+.4f} ({:+.4f}, {:+.4f})".format(*figures) for figures in both)
+        print(f"| {metric} | {cells} | {np.ptp(both, axis=0).max():.0e} |")
 
 
 def print_agreement(folder):
@@ -159,7 +237,7 @@ def print_agreement(folder):
     upworthy, mismatched = upworthy_separately(folder / UPWORTHY)
     files = [(ASOS, asos_separately(folder / ASOS), ""), (UPWORTHY, upworthy, len(mismatched))]
     for name, expected, by_hand in files:
-        answer, seconds = run_lift(folder / name)
+        answer, seconds, _ = run_lift(folder / name, "--allowance", "1")
         checks = answer["sample_ratio"]
         flagged = f"{sum(check['mismatch'] for check in checks)} of {len(checks):,}"
         gap = largest_gap(answer, expected)
@@ -167,22 +245,33 @@ def print_agreement(folder):
 
 
 def print_speed():
-    print("\n| Rows, one per user | CPU s |\n|---|---|")
-    for users in (1_000, 1_000_000):
-        rows = exported(shoppers(np.random.default_rng(0), 1, users, days=3), "user")
-        with TemporaryDirectory() as folder:
-            rows.to_csv(Path(folder, "users.csv"), index=False)
-            print(f"| {len(rows):,} | {run_lift(Path(folder, 'users.csv'))[1]:.1f} |")
+    print("\n| Rows, one per user | CPU s | Peak GiB |\n|---|---|---|")
+    rows = exported(shoppers(np.random.default_rng(0), 1, 1100), "user")[:1000]
+    for copies in (1, 1000, 10_000):
+        with TemporaryDirectory() as folder, duckdb.connect() as database:
+            database.register("users", rows)
+            database.sql(
+                "SELECT 'user-' || (1000 * range + row_number) AS user_id, "
+                "if(hash(user_id) % 2, 'treated', 'control') AS arm, queries, ads_shown, clicks, "
+                "round(revenue, 2) AS revenue, round(quality_sum, 2) AS quality_sum "
+                f"FROM range({copies}), (SELECT *, row_number() OVER () AS row_number FROM users)"
+            ).to_csv(path := str(Path(folder, "users.csv")))
+            _, seconds, memory = run_lift(path)
+        print(f"| {1000 * copies:,} | {seconds:.1f} | {memory:.2f} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="The folder with the ASOS and Upworthy files.")
+    parser.add_argument("--peer", help="A Python interpreter that has tea-tasting.")
     parser.add_argument("--tests", type=int, default=2000, help="How many A/A tests to simulate.")
     options = parser.parse_args()
-    print_coverage(max(options.tests // 100, 1))
+    print_false_verdicts(max(options.tests, 100))
+    print_daily_looks(max(options.tests // 2, 100))
     if options.data:
         print_agreement(options.data)
+    if options.peer:
+        print_peer(options.peer)
     print_speed()
 
 

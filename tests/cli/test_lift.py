@@ -67,10 +67,10 @@ def test_a_test_of_ranking_policies_by_marketplace(lift):
 
 def test_people_see_intervals_traffic_and_mismatches(lift, tmp_path):
     text = TOTALS.replace("new,10000,22000,990", "[bold]new,11000,24200,1200")
-    shown = lift(text, "--out", tmp_path / "lifts.csv").stdout
+    shown = lift(text, "--allowance", 1, "--out", tmp_path / "lifts.csv").stdout
     for part in (
         "[bold]new",
-        "+10.00% (+7.94, +12.06)",
+        "+10.00%  (+7.96, +12.08)",
         "needs 100x+ traffic",
         "Sample ratio mismatch",
     ):
@@ -128,7 +128,8 @@ def test_asos_agrees_with_a_separate_calculation(cli, public_data, tmp_path):
 
 
 def test_upworthy_agrees_with_a_separate_calculation(cli, public_data, tmp_path):
-    answer = json.loads(cli("lift", public_data(UPWORTHY), "--json", "--project", tmp_path).stdout)
+    options = ("--json", "--allowance", 1, "--project", tmp_path)
+    answer = json.loads(cli("lift", public_data(UPWORTHY), *options).stdout)
     expected, mismatched = upworthy_separately(public_data(UPWORTHY))
     assert largest_gap(answer, expected) < 1e-9
     assert {

@@ -94,7 +94,7 @@ def test_outcomes_by_user_need_one_experiment(lift):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("impression_id,clicks\ni4,1\ni3,3\n", "row 3: clicks is above ads_shown"),
+        ("impression_id,clicks\ni4,1\ni3,5\n", "row 3: clicks is above ads_shown"),
         ("impression_id,clicks\nnone,1\n", "No impression_id in the outcomes"),
         ("impression_id,likes\ni1,1\n", "Outcomes need"),
     ],
@@ -104,7 +104,7 @@ def test_bad_outcomes_are_refused(lift, text, message):
 
 
 def test_a_newer_or_damaged_log_is_refused(lift, tmp_path):
-    write_log(tmp_path / "logged" / "b.parquet", version="2")
+    write_log(tmp_path / "logged" / "b.parquet", version="3")
     assert "Upgrade darwo" in lift("impression_id,clicks\ni1,1\n")["error"]
     (tmp_path / "logged" / "b.parquet").write_text("cut short")
     assert "b.parquet is damaged" in lift("impression_id,clicks\ni1,1\n")["error"]

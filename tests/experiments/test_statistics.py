@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.lift import METRICS, coverage, exported, shoppers
+from benchmarks.lift import METRICS, exported, false_verdicts, shoppers
 from darwo.errors import InputError
 from darwo.experiments.comparison import compare_arms
-from darwo.experiments.export import Export, read_export
 from darwo.experiments.design import Design
+from darwo.experiments.export import Export, read_export
 from darwo.settings.schema import Settings
 from darwo.training.afa.market import FilterMarket
+
+EXACT = Design(allowance=1)
 
 
 def compared(rows, design=None, **options):
@@ -44,13 +46,23 @@ def test_lifts_follow_the_papers_equations():
 
 def test_one_row_per_arm_says_what_it_assumes_and_invents_no_interval():
     rows = {"arm": ["control", "new"], "queries": [1e4, 1e4], "ads_shown": [2e4, 2.2e4]}
-    comparison = compared(rows | {"clicks": [1000.0, 990.0], "revenue": [50.0, 51.0]})
+    rows |= {"clicks": [1000.0, 990.0], "revenue": [50.0, 51.0]}
+    comparison = compared(rows, EXACT)
     lifts = comparison.lifts.set_index("metric")
     assert lifts.loc["scale", "se"] == pytest.approx(110 * np.sqrt(1 / 2e4 + 1 / 2.2e4))
     assert lifts.loc["ctr", "se"] == pytest.approx(90 * np.sqrt(0.95 / 1000 + 0.955 / 990))
     assert lifts.loc["revenue", ["se", "low", "high", "more_traffic"]].isna().all()
     assert list(lifts["basis"]) == ["counts", "counts", "none"]
     assert "Poisson" in " ".join(comparison.notes)
+    widened = compared(rows)
+    assert list(widened.lifts["se"][:2]) == pytest.approx(list(3 * lifts["se"][:2]))
+    assert "widened 3.0 times (--allowance). A row per user" in " ".join(widened.notes)
+
+
+def test_rare_conversions_of_counted_users_need_little_allowance():
+    rows = {"arm": ["control", "new"], "users": 1e4, "purchases": [200.0, 270]}
+    lift = lifts_of(rows).loc["purchases"]
+    assert (lift["verdict"], lift["allowance"] < 1.1) == ("higher", True)
 
 
 def test_errors_by_user_match_a_bootstrap_of_users(visits):
@@ -84,9 +96,11 @@ def test_days_are_paired_and_take_students_t():
     treated = control + np.array([4, 9, -2, 5])
     treated *= control.sum() / treated.sum()
     rows = {"arm": ["control"] * 4 + ["new"] * 4, "day": list("abcd") * 2, "queries": 1000.0}
-    lift = lifts_of(rows | {"revenue": [*control, *treated]}).loc["revenue"]
+    lift = lifts_of(rows | {"revenue": [*control, *treated]}, EXACT).loc["revenue"]
     interval = stats.ttest_rel(treated, control).confidence_interval()
-    assert [lift["low"], lift["high"]] == pytest.approx(100 * np.array(interval) / control.mean())
+    assert np.log1p([lift["low"] / 100, lift["high"] / 100]) == pytest.approx(
+        np.array(interval) / control.mean()
+    )
 
 
 def test_a_ramp_up_does_not_pass_good_days_off_as_lift():
@@ -105,9 +119,54 @@ def test_an_arm_that_started_late_is_compared_on_its_own_days():
 
 @pytest.mark.parametrize(("form", "returning"), [("user", True), ("day", False)])
 def test_intervals_cover_95_percent_of_a_a_tests(form, returning):
-    shares = coverage(shoppers(np.random.default_rng(2), 800, 500, 3, returning), form)
-    assert [shares[metric] for metric in METRICS] == pytest.approx([0.95] * 4, abs=0.025)
+    visits = shoppers(np.random.default_rng(2), 800, 500, 3, returning)
+    shares = false_verdicts(visits, form, allowance=1)
+    assert [shares[metric] for metric in METRICS] == pytest.approx([0.05] * 4, abs=0.025)
     assert form != "user" or shares["alarms"] < 0.01
+
+
+@pytest.mark.parametrize("form", ["bucket", "day", "arm", "daily mean"])
+def test_returning_users_give_no_false_verdicts_or_alarms(form):
+    shares = false_verdicts(shoppers(np.random.default_rng(3), 300, 400), form, cumulative=False)
+    assert shares.pop("alarms") <= 0.005
+    assert max(shares.values()) <= (0.08 if form == "bucket" else 0.04)
+
+
+def test_a_ramp_up_that_moves_users_gives_no_false_verdicts():
+    visits = shoppers(np.random.default_rng(4), 200, 500, 4, shares=(0.1, 0.5))
+    visits["revenue"] *= 1 + visits["day"]
+    assert false_verdicts(visits, "user and day")["revenue"] <= 0.08
+
+
+@pytest.mark.parametrize("treated", [0.5, 0.1])
+def test_rare_large_purchases_give_no_false_verdicts(treated):
+    rng, size = np.random.default_rng(5), 600 * 1000
+    rows = {
+        "experiment": np.arange(size) // 1000,
+        "arm": np.where(rng.random(size) < treated, "new", "control"),
+        "unit_id": np.arange(size),
+        "revenue": (rng.random(size) < 0.03) * rng.lognormal(0, 1.3, size),
+    }
+    assert compared(rows).lifts["verdict"].isin(["higher", "lower"]).mean() <= 0.06
+
+
+def test_sequential_intervals_hold_over_28_looks():
+    steps = np.random.default_rng(6).normal(size=(2000, 28))
+    days = np.arange(1, 29)
+    rows = {"arm": np.arange(steps.size).astype(str), "ctr": (steps.cumsum(axis=1) / days).ravel()}
+    rows["ctr_se"] = np.tile(days**-0.5, 2000)
+
+    def wrong(design):
+        verdicts = lifts_of(rows, design)["verdict"].to_numpy().reshape(steps.shape)
+        return (verdicts != "undecided").any(axis=1).mean()
+
+    assert wrong(Design(sequential=True)) < 0.05 < 0.2 < wrong(Design())
+
+
+def test_no_interval_passes_minus_100_percent():
+    totals = {"arm": ["control", "new"], "ads_shown": 100.0, "clicks": [9.0, 1]}
+    assert -100 < lifts_of(totals).loc["ctr", "low"] < -90
+    assert lifts_of({"ctr": [-60.0], "ctr_se": [30.0]}).loc["ctr", "low"] == -100
 
 
 def test_the_simulated_markets_true_lifts_are_measured():
@@ -121,7 +180,7 @@ def test_moments_give_what_the_users_rows_give_even_in_batches(visits):
     users = exported(visits, "user").assign(day=lambda rows: (rows.index % 3).astype(str))
     direct = lifts_of(users[["arm", "unit_id", "revenue"]]).loc["revenue"]
     batches = users.groupby(["arm", "day"])["revenue"].agg(count="size", mean="mean", sd="std")
-    pooled = lifts_of(batches.reset_index()).loc["value"]
+    pooled = lifts_of(batches.reset_index(), EXACT).loc["value"]
     figures = ["lift", "se", "low", "high"]
     assert list(pooled[figures]) == pytest.approx(list(direct[figures]))
 
@@ -185,7 +244,7 @@ def test_a_slight_gap_in_queries_is_no_mismatch_but_one_in_users_is():
     assert not split(counts, "queries").mismatch
     assert split([1e7, 1.02e7, 1e7], "queries").mismatch
     assert not split([1e4, 1.05e4, 1e4], "queries").mismatch
-    assert split([1e4, 1.1e4, 1e4], "queries").mismatch
+    assert split([1e4, 1.4e4, 1e4], "queries").mismatch
 
 
 @pytest.mark.parametrize("shares", [{"control": 100}, {"control": 0}, {"nobody": 10}])

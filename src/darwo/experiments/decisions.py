@@ -127,9 +127,8 @@ _SERVED = """
 
 def is_outcomes(export: Export) -> bool:
     columns = set(export.rows)
-    return "arm" not in columns and bool(
-        {"impression_id", "unit_id"} & columns and {*SUMMED} & columns
-    )
+    by_unit = "unit_id" in columns and not columns.isdisjoint(SUMMED)
+    return "arm" not in columns and ("impression_id" in columns or by_unit)
 
 
 def with_decisions(
@@ -181,7 +180,8 @@ def with_decisions(
         raise InputError(
             f"No {key} in the outcomes is in the decision log under "
             f"{experiment or prefix or 'any experiment'}, with two arms. Check that requests carry "
-            "unit_id and impression_id, and that the log covers the same days."
+            "unit_id and impression_id, and that the log covers the same days. "
+            f"If these are not outcomes: {NO_ARM}."
         )
     if strays:
         outcomes.notes.append(f"{strays:,} rows of outcomes belong to no experiment's decision.")

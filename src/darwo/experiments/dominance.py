@@ -38,12 +38,13 @@ def with_dominant_users(
     rows = units.rows[theirs].drop_duplicates("unit")
     rows = rows.iloc[pd.Index(rows["unit"]).get_indexer(dominant)]
     places = map(units.export.place, rows.index)
-    worst = (shift / without["se"])[swayed].idxmax()
-    where = "".join(f" in {lifts[name][worst]}" for name in SEGMENT if lifts[name][worst])
+    changes = "; ".join(
+        f"{' '.join(filter(None, row[[*SEGMENT, 'metric']]))} is {without['lift'][index]:+.2f}%"
+        for index, row in lifts[swayed].head(4).iterrows()
+    )
     units.export.notes.append(
         f"A few {units.basis} dwarf the rest: {listed(rows.get('unit_id', places), 5)}. Without "
-        f"them, {lifts['metric'][worst]}{where} is {without['lift'][worst]:+.2f}%, not "
-        f"{lifts['lift'][worst]:+.2f}%. Intervals span both answers: remove any that are bots."
+        f"them, {changes}. Intervals span both answers: remove any that are bots."
     )
     low, high = np.fmin(lifts["low"], without["low"]), np.fmax(lifts["high"], without["high"])
     reach = np.maximum(lifts["lift"] - low, high - lifts["lift"])

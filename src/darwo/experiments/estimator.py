@@ -3,9 +3,8 @@
 A side's value is `sum(w * top) / sum(w * bottom)`, with a weight w for each cell. Its variance is
 the sum over units of the squared residual `w * (top - value * bottom) / sum(w * bottom)`, which
 allows for all that a unit's rows have in common (Deng, Knoblich and Lu, KDD 2018).
+Arrays of two columns hold the arm's figure and the control's, for each pair.
 """
-
-from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,12 @@ from scipy import sparse
 
 from darwo.experiments.metrics import Ratio
 from darwo.experiments.strata import paired_cells
-from darwo.experiments.units import PERIOD, SCOPES, SEGMENT, Codes, Units
+from darwo.experiments.units import PERIOD, SCOPES, SEGMENT, Units
 from darwo.ranking.model import Floats
 
 UNITS_AT_ONCE = 500_000
 ROUNDING_ERROR = 1e-9
+FEW_EVENTS = 200
 WEEK, USUAL_QUERIES = 7, 20
 """The allowance is made for a week, in which a user has up to this many queries."""
 LASTING = {"scale": 3, "quality": 3}
@@ -29,79 +29,135 @@ def estimate(units: Units, allowance: float) -> pd.DataFrame:
     if units.basis == "given":
         labels = units.cells.iloc[units.cell].reset_index(drop=True)
         lifts = labels.join(units.rows[["lift", "se", "low", "high"]].reset_index(drop=True))
-        lifts = lifts[lifts["arm"] != lifts["control"]]
-        return lifts.assign(dof=np.inf, basis="given", allowance=1.0, value=np.nan)
+        return lifts.query("arm != control").assign(dof=np.inf, basis="given", allowance=1.0)
+    parts = []
     with np.errstate(divide="ignore", invalid="ignore"):
-        parts = [part for scope in SCOPES for part in _in_scope(units, scope, allowance)]
+        for scope in SCOPES:
+            if units.within(scope).eval("arm != control").any():
+                sides = _Sides(units, scope)
+                parts += [sides.lifts(metric, allowance) for metric in units.metrics]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
-def _in_scope(units: Units, scope: list[str], allowance: float) -> Iterator[pd.DataFrame]:
-    cells = units.within(scope)
-    if (cells["arm"] == cells["control"]).all():
-        return
-    columns = _columns(units, scope)
-    sums = {name: units.by_cell(values) for name, values in columns.items()}
-    pairs, members = paired_cells(units, scope, sums["size"])
-    pair, cell, weight = (members[name].to_numpy() for name in ("pair", "cell", "weight"))
-    side = 2 * pair + members["side"].to_numpy()
+class _Sides:
+    """Both sides of each pair of arms in one scope."""
 
-    def by_side(of_cells: Floats, weights: Floats = weight) -> Floats:
-        return np.bincount(side, weights * of_cells[cell], 2 * len(pairs)).reshape(-1, 2)
+    def __init__(self, units: Units, scope: list[str]) -> None:
+        self.units, self.columns = units, _columns(units, scope)
+        sums = {name: units.by_cell(values) for name, values in self.columns.items()}
+        pairs, self.members = paired_cells(units, scope, sums["size"])
+        self.pairs = pairs.assign(**dict.fromkeys(SEGMENT[len(scope) :], ""))
+        self.sums = {name: of_cells[self.members["cell"]] for name, of_cells in sums.items()}
+        self.pair, self.weight = self.members["pair"].to_numpy(), self.members["weight"].to_numpy()
+        self.side = 2 * self.pair + self.members["side"].to_numpy()
+        self.counts = self.plain_sum(self.sums["count"])
+        days = self.members["day"].where(self.weight > 0)
+        self.periods = days.groupby(self.pair).nunique().to_numpy()
 
-    count, used = sums["count"][cell], 1.0 * (weight > 0)
-    counts, several = by_side(sums["count"], used), by_side(sums["count"] - 1, used).all(axis=1)
-    periods = members[weight > 0].groupby("pair")["day"].nunique().reindex(pairs.index).to_numpy()
-    by_day = units.basis == "days"
-    # A stratum's own mean is taken out of its residuals, which costs a degree of freedom in each.
-    centred = members["stratified"].to_numpy() & (count > 1.5) & (not by_day)
-    sample = periods[pair] if by_day else np.where(centred, count, counts.ravel()[side])
-    bessel = np.sqrt(sample / (sample - 1))
+    def sum(self, of_members: Floats) -> Floats:
+        return np.bincount(self.side, of_members, 2 * len(self.pairs)).astype(float).reshape(-1, 2)
 
-    for metric, (top, bottom) in units.metrics.items():
-        bottoms = by_side(sums[bottom])
-        value = by_side(sums[top]) / np.where(bottoms > 0, bottoms, np.nan)
-        ratio, own = value[:, 0] / value[:, 1], value.ravel()[side]
-        mean = np.where(
-            centred, (sums[top][cell] - own * sums[bottom][cell]) / sums["size"][cell], 0
-        )
-        # These give the residuals of `arm - ratio * control`. A day's two sides share a column,
-        # so that what the day does to both cancels.
-        factor = bessel * weight / bottoms.ravel()[side] * np.where(side % 2, -ratio[pair], 1)
-        terms = [(top, factor), (bottom, -factor * own), ("size", -factor * mean)]
-        noise = _squared_residuals(units, columns, terms, cell, 2 * pair if by_day else side)
-        noise = np.pad(noise, (0, 2 * len(pairs) - len(noise))).reshape(-1, 2)
-        if "squares" in sums:
-            noise += by_side(sums["squares"], factor**2)
-        variance = noise.sum(axis=1)
-        welch = variance**2 / (noise**2 / (counts - 1)).sum(axis=1)
-        shown = periods > 1 if by_day else several if units.basis == "rows" else counts.min(1) > 1.5
-        measured = shown & (variance > (ROUNDING_ERROR * value[:, 1]) ** 2)
+    def plain_sum(self, of_members: Floats) -> Floats:
+        return self.sum(of_members * (self.weight > 0))
+
+    def lifts(self, metric: str, allowance: float) -> pd.DataFrame:
+        units, ratio = self.units, self.units.metrics[metric]
+        tops, bottoms = (self.sum(self.weight * self.sums[name]) for name in ratio)
+        value = tops / np.where(bottoms > 0, bottoms, np.nan)
+        arm, control = value.T
+        variance, dof = self._measured_variance(ratio, value, bottoms)
+        measured = variance > (ROUNDING_ERROR * control) ** 2
         # Users who all had the same, such as a full strip of ads, do show that there is no noise.
-        constant = shown & ~measured & (units.basis == "users") & (abs(ratio - 1) < ROUNDING_ERROR)
-        counting = _variance_of_one(value, metric) * by_side(sums[bottom], weight**2) / bottoms**2
-        variance = np.where(measured, variance, counting[:, 0] + ratio**2 * counting[:, 1])
+        same = np.isclose(arm, control, ROUNDING_ERROR, 0) & (control != 0)
+        constant = same & ~measured & (variance >= 0) & (units.basis == "users")
         basis = np.where(measured | constant, units.basis, "counts")
+        counted = _variance_of_one(value, metric) * self.sum(
+            self.weight**2 * self.sums[ratio.bottom]
+        )
+        counted /= bottoms**2
+        variance = np.where(
+            measured, variance, counted[:, 0] + (arm / control) ** 2 * counted[:, 1]
+        )
 
-        plain = {name: by_side(sums[name], used).sum(axis=1) for name in sums}
-        exposure = _exposure(units, metric, Ratio(top, bottom), plain, pairs["days"], periods)
-        effect = 1 + (allowance**2 - 1) * exposure
+        effect = 1 + (allowance**2 - 1) * self._exposure(metric)
         if not units.splits_users:
-            # A user is in each day's batch at most once.
-            most = periods if units.basis == "moments" else 1
+            most = self.periods if units.basis == "moments" else 1  # A user is once in each day.
             effect = np.where(basis == "counts", effect, np.minimum(effect, most))
-        base = np.where(value[:, 1] != 0, abs(value[:, 1]), np.nan)
-        yield pairs.assign(
-            **dict.fromkeys(SEGMENT[len(scope) :], ""),
-            metric=metric or pairs["metric"],
-            value=value[:, 0],
-            value_control=value[:, 1],
-            lift=np.where(constant, 0, 100 * (value[:, 0] - value[:, 1]) / base),
-            se=np.where(constant, 0, 100 * np.sqrt(variance * effect) / base),
-            dof=np.where(measured, periods - 1 if by_day else welch, np.inf),
+        percent = np.where(constant, 0, 100 / np.where(control != 0, abs(control), np.nan))
+        return self.pairs.assign(
+            metric=metric or self.pairs["metric"],
+            value=arm,
+            value_control=control,
+            lift=percent * (arm - control) + 0.0,
+            se=np.where(constant, 0, percent * np.sqrt(variance * effect)),
+            dof=np.where(measured, dof, np.inf),
             basis=basis,
             allowance=np.sqrt(effect),
-        )[pairs["compared"]]
+        )[self.pairs["compared"]]
+
+    def _measured_variance(
+        self, ratio: Ratio, value: Floats, bottoms: Floats
+    ) -> tuple[Floats, Floats]:
+        """The variance of `arm - ratio * control`, or NaN, and its degrees of freedom."""
+        sums, side, by_day = self.sums, self.side, self.units.basis == "days"
+        own, count = value.ravel()[side], sums["count"]
+        # A stratum's own mean is taken out of its residuals, at a degree of freedom for each.
+        centred = self.members["stratified"].to_numpy() & (count > 1.5) & (not by_day)
+        mean = np.where(centred, (sums[ratio.top] - own * sums[ratio.bottom]) / sums["size"], 0)
+        n = (
+            self.periods[self.pair]
+            if by_day
+            else np.where(centred, count, self.counts.ravel()[side])
+        )
+        factor = np.sqrt(n / (n - 1)) * self.weight / bottoms.ravel()[side]
+        factor *= np.where(side % 2, -(value[:, 0] / value[:, 1])[self.pair], 1)
+        terms = [(ratio.top, factor), (ratio.bottom, -factor * own)]
+        noise = self._squared_residuals(terms + [("size", -factor * mean)] * bool(centred.any()))
+        if by_day:
+            return np.where(self.periods > 1, noise[:, 0], np.nan), self.periods - 1.0
+        if "squares" in sums:
+            noise += self.sum(factor**2 * sums["squares"])
+        spare = self.plain_sum(count - 1) if self.units.basis == "rows" else self.counts - 1
+        noise, dof = _with_few_events(noise, self.counts, value[:, :1] ** 2)
+        variance = np.where(spare.min(axis=1) > 0.5, noise.sum(axis=1), np.nan)
+        return variance, variance**2 / (noise**2 / dof).sum(axis=1)  # Welch and Satterthwaite
+
+    def _squared_residuals(self, terms: list[tuple[str, Floats]]) -> Floats:
+        """The sum over units of `(sum of column * its cell's coefficient) ** 2`.
+
+        A day's two sides are added before squaring, so that what the day does to both cancels.
+        """
+        units, shape = self.units, (len(self.units.cells), 2 * len(self.pairs))
+        at = (self.members["cell"], 2 * self.pair if units.basis == "days" else self.side)
+        by_cell = [
+            sparse.csr_array((np.nan_to_num(by, True, 0, 0, 0), at), shape) for _, by in terms
+        ]
+        squares, unit = np.zeros(shape[1]), units.rows["unit"].to_numpy()
+        for start in range(0, unit.max() + 1, UNITS_AT_ONCE):
+            rows = np.flatnonzero((unit >= start) & (unit < start + UNITS_AT_ONCE))
+            at = (unit[rows] - start, units.cell[rows])
+            size = (min(UNITS_AT_ONCE, unit.max() + 1), shape[0])
+            batch = np.sqrt(self.columns["count"][rows]) if units.basis == "moments" else 1
+            first, *others = (
+                sparse.csr_array((self.columns[name][rows] / batch, at), size) @ coefficients
+                for (name, _), coefficients in zip(terms, by_cell, strict=True)
+            )
+            residuals = sum(others, first)
+            squares += np.bincount(residuals.indices, residuals.data**2, shape[1])
+        return squares.reshape(-1, 2)
+
+    def _exposure(self, metric: str) -> Floats:
+        """How much each user does, against a usual week. The design effect grows in step (Kish)."""
+        top, bottom = self.units.metrics[metric]
+        totals = {name: self.plain_sum(sums).sum(axis=1) for name, sums in self.sums.items()}
+        exposure: Floats = np.maximum(self.pairs["days"].to_numpy() / WEEK, 1)
+        if bottom == "users" and metric in ("ctr", "purchases"):
+            return np.minimum(exposure, self.periods * totals[top] / totals["users"])
+        if self.units.basis == "days":
+            return exposure * LASTING.get(metric, 1)
+        if {"users", "queries"} <= totals.keys():
+            return np.fmax(exposure, totals["queries"] / totals["users"] / USUAL_QUERIES)
+        return exposure
 
 
 def _columns(units: Units, scope: list[str]) -> dict[str, Floats]:
@@ -119,57 +175,22 @@ def _columns(units: Units, scope: list[str]) -> dict[str, Floats]:
     return columns | {"size": columns["users" if units.basis == "users" else units.traffic]}
 
 
-def _squared_residuals(
-    units: Units,
-    columns: Mapping[str, Floats],
-    terms: list[tuple[str, Floats]],
-    cell: Codes,
-    target: Codes,
-) -> Floats:
-    """For each target, the sum over units of `(sum of column * coefficient of its cell) ** 2`."""
-    shape = (len(units.cells), target.max() + 1)
-    matrices = [
-        (
-            columns[name],
-            sparse.csr_array((np.nan_to_num(by, posinf=0, neginf=0), (cell, target)), shape),
-        )
-        for name, by in terms
-        if name != "size" or np.nan_to_num(by).any()
-    ]
-    squares, unit = np.zeros(shape[1]), units.rows["unit"].to_numpy()
-    for start in range(0, unit.max() + 1, UNITS_AT_ONCE):
-        rows = np.flatnonzero((unit >= start) & (unit < start + UNITS_AT_ONCE))
-        at = (unit[rows] - start, units.cell[rows])
-        size = (min(UNITS_AT_ONCE, unit.max() + 1), shape[0])
-        batch = np.sqrt(columns["count"][rows]) if units.basis == "moments" else 1
-        parts = [sparse.csr_array((values[rows] / batch, at), size) @ by for values, by in matrices]
-        residuals = sum(parts[1:], parts[0])
-        squares += np.bincount(residuals.indices, residuals.data**2, shape[1])
-    return squares
+def _with_few_events(noise: Floats, counts: Floats, squared_value: Floats) -> tuple[Floats, Floats]:
+    """Each side's variance and degrees of freedom, where a few buyers make up its total.
+
+    A side that missed the large buyers looks both low and steady. So their effective number,
+    `value ** 2 / variance`, bounds its degrees of freedom, and a side of under half the other's
+    size is taken to vary at least as much for each unit.
+    """
+    smaller = 2 * counts < counts[:, ::-1]
+    borrowed = np.maximum(noise, smaller * (noise * counts)[:, ::-1] / counts)
+    events = squared_value / borrowed
+    few = events < FEW_EVENTS
+    most = np.where(few, np.maximum(events / np.where(smaller, 1, 2), 1), np.inf)
+    return np.where(few, borrowed, noise), np.minimum(counts - 1, most)
 
 
 def _variance_of_one(mean: Floats, metric: str) -> Floats:
     """Poisson for the ads of a query, Bernoulli for a click or a purchase. Unknown for amounts."""
-    if metric not in ("scale", "ctr", "purchases"):
-        return mean * np.nan
     variance = mean * np.where((metric == "scale") | (mean >= 1), 1, 1 - mean)
-    return np.where(variance > 0, variance, np.nan)
-
-
-def _exposure(
-    units: Units,
-    metric: str,
-    ratio: Ratio,
-    sums: Mapping[str, Floats],
-    days: pd.Series,
-    periods: Floats,
-) -> Floats:
-    """How much each user does, against a usual week. The design effect grows in step (Kish)."""
-    exposure = np.maximum(days.to_numpy() / WEEK, 1)
-    if ratio.bottom == "users" and metric in ("ctr", "purchases"):
-        return np.asarray(np.minimum(exposure, periods * sums[ratio.top] / sums["users"]))
-    if units.basis == "days":
-        return np.asarray(exposure * LASTING.get(metric, 1))
-    if {"users", "queries"} <= sums.keys():
-        return np.asarray(np.fmax(exposure, sums["queries"] / sums["users"] / USUAL_QUERIES))
-    return np.asarray(exposure)
+    return np.where((variance > 0) & (metric in ("scale", "ctr", "purchases")), variance, np.nan)

@@ -24,20 +24,18 @@ def with_intervals(lifts: pd.DataFrame, sequential: bool) -> pd.DataFrame:
     """
     normal = SEQUENTIAL_REACH if sequential else NORMAL_REACH
     critical = special.stdtrit(lifts["dof"], special.ndtr(normal))
-    lift, reach, level = lifts["lift"], critical * lifts["se"], 100 + lifts["lift"]
+    lift, reach, level = lifts["lift"], critical * lifts["se"], _level(lifts)
     given = lifts.reindex(columns=["low", "high", "value", "value_control"])
-    positive = (given["value"] > 0) & (given["value_control"] > 0)
-    log_reach = (reach / level.where(positive)).clip(upper=WIDEST)
+    log_reach = (reach / level).clip(upper=WIDEST)
     stretch = normal / NORMAL_REACH - 1
     low = (given["low"] + stretch * (given["low"] - lift)).fillna(lift - reach)
     high = (given["high"] + stretch * (given["high"] - lift)).fillna(lift + reach)
     # Only an amount that can be negative, such as a profit, can fall by more than all of it.
     low = low.where((given["value"] < 0) | (given["value_control"] < 0), low.clip(lower=-100))
-    t = (np.log(level.where(positive) / 100) * level).fillna(lift) / lifts["se"]
     return lifts.assign(
         low=(level * np.exp(-log_reach) - 100).fillna(low),
         high=(level * np.exp(log_reach) - 100).fillna(high),
-        p_value=2 * special.stdtr(lifts["dof"], -t.abs()),
+        p_value=2 * special.stdtr(lifts["dof"], -(_distance(lifts, 0) / lifts["se"]).abs()),
         basis=lifts["basis"].where(reach.notna(), "none"),
         reach=reach,
         normal_se=reach / normal,
@@ -53,10 +51,10 @@ def with_verdicts(
     a verdict, if the true lift is as measured and at least `min_lift` from that line.
     """
     for metric, loss in tolerances.items():
-        if loss < 0 or metric not in lifts["metric"].unique():
+        if not 0 <= loss < 100 or metric not in lifts["metric"].unique():
             known = ", ".join(lifts["metric"].unique())
             raise InputError(
-                f"--tolerance has {metric}={loss:g}. Give a loss of 0 or more in one of: {known}."
+                f"--tolerance has {metric}={loss:g}. Give a loss from 0 to 99 in one of: {known}."
             )
     line = -lifts["metric"].map(tolerances).fillna(0.0)
     tolerated = line < 0
@@ -73,8 +71,20 @@ def with_verdicts(
         ["unknown", "within tolerance", "past tolerance", "higher", "lower", "negligible"],
         "undecided",
     )
-    distance = np.maximum((lifts["lift"] - line).abs(), min_lift)
+    distance = np.maximum(_distance(lifts, line).abs(), min_lift)
     detectable = lifts["reach"] + special.ndtri(POWER) * lifts["se"]
     more = ((detectable / distance) ** 2 - 1).clip(lower=0)
     settled = (verdict != "undecided") & lifts["low"].notna()
     return lifts.assign(verdict=verdict, detectable=detectable, more_traffic=more.mask(settled, 0))
+
+
+def _level(lifts: pd.DataFrame) -> pd.Series:
+    """The arm as a percentage of the control, where both are known and have a logarithm."""
+    values = lifts.reindex(columns=["value", "value_control"])
+    return (100 + lifts["lift"]).where((values > 0).all(axis=1))
+
+
+def _distance(lifts: pd.DataFrame, line: pd.Series | float) -> pd.Series:
+    """From the line to the lift, on the scale of its standard error."""
+    level = _level(lifts)
+    return (level * np.log(level / (100 + line))).fillna(lifts["lift"] - line)
