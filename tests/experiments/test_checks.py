@@ -182,3 +182,9 @@ def test_a_file_without_arms_is_told_so(lift):
     for rows in (users(), users().drop(columns="revenue")):
         with pytest.raises(darwo.InputError, match=r"^No arm column was found"):
             lift(rows.rename(columns={"arm": "side"}))
+
+
+def test_a_repeated_impression_counts_once(lift):
+    rows = users().rename(columns={"user_id": "impression_id"})
+    revenue = overall(lift(pd.concat([rows, rows[1:200:2]])))
+    assert (revenue["lift"], revenue["allowance"]) == (plain_lift(rows), 3)

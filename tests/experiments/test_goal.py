@@ -70,6 +70,7 @@ def test_every_measure_is_judged_by_segment_beside_its_prediction(lift):
     assert list(rows["predicted"]) == pytest.approx([20, 0, 0, 0])
     segments = result.lifts.dropna(subset="placement").query("metric == 'revenue'")
     assert list(segments["predicted"]) == pytest.approx([20] * 4)
+    assert max(len(line) for line in repr(result).splitlines() if "%  " in line) <= 80
     assert repr(result).splitlines()[-1].startswith("The goal of the settings is kept")
 
 

@@ -17,6 +17,7 @@ from darwo.experiments.columns import metric_named
 from darwo.experiments.comparison import COLUMNS, compare_arms
 from darwo.experiments.design import Design
 from darwo.experiments.goal import GoalVerdict, judge_goals, predicted_lifts
+from darwo.experiments.metrics import MEASURED
 from darwo.experiments.reading import read_results
 from darwo.experiments.sample_ratio import SampleRatio
 from darwo.project import Folder, Project
@@ -42,13 +43,16 @@ class LiftResult(Result):
     def describe(self) -> Iterator[RenderableType]:
         kind = "that hold when checked daily" if self.sequential else ""
         lifts = self.lifts.fillna(dict.fromkeys(_OPTIONAL_LABELS, ""))
-        for experiment, rows in lifts.head(_SHOWN_ROWS).groupby("experiment", sort=False):
+        # Where not all fit, overall lifts go first, and then the goal's measures by segment.
+        local = (lifts["marketplace"] + lifts["placement"]) != ""
+        order = (local * (2 - lifts["metric"].isin(MEASURED.values()))).sort_values(kind="stable")
+        shown = lifts.loc[order.index[:_SHOWN_ROWS].sort_values()]
+        for experiment, rows in shown.groupby("experiment", sort=False):
             where = f"{experiment}: lifts" if experiment else "Lifts"
             yield f"{where} over {rows['control'].iloc[0]}, with 95% intervals {kind}".rstrip()
             for arm, own in rows.groupby("arm", sort=False):
                 yield ""
-                yield f"Arm {arm}"
-                yield _table(own)
+                yield _table(arm, own)
             yield ""
         if len(lifts) > _SHOWN_ROWS:
             yield (
@@ -142,23 +146,23 @@ def lift(
     return LiftResult(lifts, comparison.sample_ratios, goals, comparison.notes, sequential)
 
 
-def _table(rows: pd.DataFrame) -> RenderableType:
-    segments = (rows["marketplace"] + " " + rows["placement"]).str.strip()
-    columns = {
-        "Segment": segments.replace("", "all").mask(segments == segments.shift(), ""),
-        "Metric": rows["metric"],
-        "Lift": rows["lift"].map(_percent),
-        "Interval": map(_interval, rows["low"], rows["high"]),
-        "Predicted": rows["predicted"].map(_percent),
-        "Verdict": map(_verdict, rows["verdict"], rows["more_traffic"]),
-    }
-    if not segments.any():
-        del columns["Segment"]
-    if rows["predicted"].isna().all():
-        del columns["Predicted"]
-    drawn = table(columns, zip(*columns.values(), strict=True), labels=1 + ("Segment" in columns))
-    drawn.collapse_padding = "Predicted" in columns
-    return drawn
+def _table(arm: str, rows: pd.DataFrame) -> RenderableType:
+    """Each segment's name has a line of its own, so that the figures fit 80 columns."""
+    predicted = ["Predicted"] if rows["predicted"].notna().any() else []
+    lines = []
+    for segment, own in rows.groupby(["marketplace", "placement"], sort=False):
+        lines += [[" ".join(segment).strip()]] * any(segment)
+        lines += [
+            [
+                "  " * any(segment) + row.metric,
+                _percent(row.lift),
+                _interval(row.low, row.high),
+                *(_percent(row.predicted) for _ in predicted),
+                _verdict(row.verdict, row.more_traffic),
+            ]
+            for row in own.itertuples()
+        ]
+    return table([arm, "Lift", "Interval", *predicted, "Verdict"], lines)
 
 
 def _number(lift: float) -> str:

@@ -100,8 +100,8 @@ def without_repeats(units: Units) -> Units:
             ~is_first(key) & units.by_row(units.cells["versus"] == ""),
             "this arm's metric is given twice. Keep one, or add --cumulative.",
         )
-    values = pd.util.hash_pandas_object(rows[units.totals], index=False)
-    values = pd.factorize(values)[0]
+    stated = [name for name in units.totals if name != "queries" or name in export.rows]
+    values = id_codes(rows[stated])
     repeat = pd.Series(~is_first(paired_codes(key, values)), rows.index)
     only_copies = (np.bincount(key, repeat) == sizes - 1) & (sizes > 1)
     if not ids:

@@ -40,7 +40,7 @@ LABELS = {
     "marketplace": ("market", "site", "site_id", "country"),
     "placement": (),
     "currency": ("currency_code",),
-    "day": ("date", "ds", "dt", "event_date", "week"),
+    "day": ("date", "ds", "dt", "event_date", "report_date", "event_day", "week", "period"),
     "time_since_start": (),
     "unit_id": (
         *("user_id", "user", "visitor_id", "customer_id", "buyer_id"),

@@ -88,8 +88,8 @@ def _checked(units: Units, design: Design) -> Units:
     units = with_controls(checks.with_clean_labels(units), design)
     checks.check_totals(units)
     units = checks.without_repeats(periods.with_times(units))
-    units = periods.without_running_totals(units, design.cumulative)
     checks.check_unnamed_totals(units)
+    units = periods.without_running_totals(units, design.cumulative)
     return periods.with_assignments(in_one_currency(units))
 
 

@@ -8,7 +8,7 @@ from darwo.experiments.columns import IN_ONE_CURRENCY
 from darwo.experiments.metrics import MONEY
 from darwo.experiments.units import TEST, Units, group_codes, with_columns
 
-OTHER_CURRENCY = 20
+OTHER_CURRENCY = 50
 """Money per query that is this many times another marketplace's is in another currency."""
 LEAST_TRAFFIC, LEAST_SHARE = 100, 0.05
 

@@ -49,7 +49,7 @@ _IMPRESSIONS = r"""
     CREATE TABLE impressions AS
     WITH answers AS (
         SELECT experiment, arm, holdback, unit_id, impression_id, min(placement) AS placement,
-            NOT regexp_full_match(experiment, '(v\d+|today)/v[\d.]+|holdback[\d.]*') AS is_study,
+            regexp_matches(experiment, '/\d[^/]*$') AS is_study,
             if(bool_and(reranked), count(position), NULL) AS ads_shown,
             sum(if(position > 0, coalesce(quality, 'NaN'), 0)) AS quality_sum,
             coalesce(min(sample_weight), 1) AS weight, min(COLUMNS([
@@ -147,6 +147,7 @@ def with_decisions(
     words = {"key": key, "predicted": str(PREDICTED)[1:-1]}
     words["placement"] = "min(placement)" if key == "impression_id" else "NULL::VARCHAR"
     with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
         database.register("log", log)
         try:
             database.execute(_SLOTS.format(**words), {"prefix": prefix})

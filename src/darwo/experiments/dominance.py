@@ -69,4 +69,6 @@ def _dominant(units: Units) -> Codes:
         home, size = group[large], size[large]
         dwarfs = size * (active[home] - 1) > TIMES_USUAL * (total[home] - size)
         found.append(pd.Series(size * active[home] / total[home], large)[dwarfs])
-    return np.asarray(pd.concat(found).sort_values(ascending=False).index.unique(), int)
+    return np.asarray(
+        pd.concat(found).sort_values(ascending=False, kind="stable").index.unique(), int
+    )

@@ -51,8 +51,8 @@ class _Sides:
         self.pair, self.weight = self.members["pair"].to_numpy(), self.members["weight"].to_numpy()
         self.side = 2 * self.pair + self.members["side"].to_numpy()
         self.counts = self.plain_sum(self.sums["count"])
-        days = self.members["day"].where(self.weight > 0)
-        self.periods = days.groupby(self.pair).nunique().to_numpy()
+        used = self.members[["day", "placement"]][self.weight > 0].reindex(self.members.index)
+        self.periods, self.placements = used.groupby(self.pair).nunique().to_numpy().T
 
     def sum(self, of_members: Floats) -> Floats:
         return np.bincount(self.side, of_members, 2 * len(self.pairs)).astype(float).reshape(-1, 2)
@@ -81,7 +81,8 @@ class _Sides:
 
         effect = 1 + (allowance**2 - 1) * self._exposure(metric)
         if not units.splits_users:
-            most = self.periods if units.basis == "moments" else 1  # A user is once in each day.
+            # A user is at most once in each day's mean for each placement.
+            most = self.periods * self.placements if units.basis == "moments" else 1
             effect = np.where(basis == "counts", effect, np.minimum(effect, most))
         percent = np.where(constant, 0, 100 / np.where(control != 0, abs(control), np.nan))
         return self.pairs.assign(
@@ -152,11 +153,11 @@ class _Sides:
         totals = {name: self.plain_sum(sums).sum(axis=1) for name, sums in self.sums.items()}
         exposure: Floats = np.maximum(self.pairs["days"].to_numpy() / WEEK, 1)
         if bottom == "users" and metric in ("ctr", "purchases"):
-            return np.minimum(exposure, self.periods * totals[top] / totals["users"])
-        if self.units.basis == "days":
-            return exposure * LASTING.get(metric, 1)
-        if {"users", "queries"} <= totals.keys():
-            return np.fmax(exposure, totals["queries"] / totals["users"] / USUAL_QUERIES)
+            exposure = np.minimum(exposure, self.periods * totals[top] / totals["users"])
+        elif self.units.basis == "days":
+            exposure *= LASTING.get(metric, 1)
+        elif {"users", "queries"} <= totals.keys():
+            exposure = np.fmax(exposure, totals["queries"] / totals["users"] / USUAL_QUERIES)
         return exposure
 
 

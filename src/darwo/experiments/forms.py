@@ -94,7 +94,10 @@ def _splits_users(units: Units) -> bool:
         by_query = first_of(units.export.rows.columns, "count", "users", "queries") == "queries"
         return bool(by_query or counts.get(True, 0) > counts.get(False, np.inf))
     if units.basis == "rows":
-        return "impression_id" in rows or ("users" not in rows and rows[units.traffic].max() <= 1)
+        by_query = "impression_id" in rows or (
+            "users" not in rows and rows[units.traffic].max() <= 1
+        )
+        return bool(by_query or units.cells["placement"].nunique() > 1)
     return units.basis == "days"
 
 
@@ -102,7 +105,7 @@ def _totals(export: Export, rows: pd.DataFrame) -> Units:
     if "queries" not in rows and "impression_id" in rows and "arm" in rows:
         arms = group_codes(rows, [name for name in ("experiment", "arm") if name in rows])
         impressions = paired_codes(id_codes(rows["impression_id"]), arms)
-        rows = with_columns(rows, queries=1 / np.bincount(impressions)[impressions])
+        rows = with_columns(rows, queries=1.0 * is_first(impressions))
     if "unit_id" in rows and "queries" not in rows:
         rows = with_columns(rows, users=1.0)
     elif "users" not in rows and "count" in rows:

@@ -9,7 +9,7 @@ import msgspec
 import pandas as pd
 from scipy.special import ndtri
 
-from darwo.errors import InputError
+from darwo.errors import DarwoError
 from darwo.experiments.intervals import CONFIDENCE, NORMAL_REACH
 from darwo.experiments.metrics import MEASURED
 from darwo.experiments.sample_ratio import SampleRatio
@@ -17,7 +17,6 @@ from darwo.experiments.units import SCOPES, SEGMENT
 from darwo.project import Project
 from darwo.ranking.measures import Goal
 from darwo.registry.models import Registry
-from darwo.registry.stored import BrokenModelError
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def _goal_of(project: Project, version: str | None) -> tuple[Goal, str | None]:
     """A log may be judged away from the registry that its versions are in."""
     registry = Registry(project)
     if isinstance(version, str) and registry.tracking.exists:
-        with suppress(InputError, BrokenModelError):
+        with suppress(DarwoError):
             return registry.load(version).goal, version
     return msgspec.convert(project.settings, Goal, from_attributes=True), None
 

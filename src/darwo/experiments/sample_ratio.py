@@ -1,6 +1,7 @@
 """Did each arm get its planned share? If not, the arms differ by more than their treatment."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,12 +53,12 @@ def check_sample_ratios(units: Units, design: Design, allowance: float) -> list[
     """
     if unknown := set(design.shares) - set(units.cells["arm"]):
         raise InputError(f"--share names {min(unknown)!r}, which is not an arm in the results.")
-    checks = []
-    for place, scope in (("", []), ("marketplace", SEGMENT[:1]), ("day", [])):
-        cells = _planned_cells(units, scope, design.shares, allowance)
-        if len(cells) and (not place or cells[place].nunique() > 1):
-            alarm = ALARM / (LOOKS if design.sequential else 1)
-            checks += _tested(units, cells, place, alarm)
+    alarm = ALARM / (LOOKS if design.sequential else 1)
+    checks: list[SampleRatio] = []
+    for scope, places in (([], ["", "day"]), (SEGMENT[:1], SEGMENT[:1])):
+        places = [place for place in places if not place or units.cells[place].nunique() > 1]
+        if places and len(cells := _planned_cells(units, scope, design.shares, allowance)):
+            checks += [check for place in places for check in _tested(units, cells, place, alarm)]
     if not checks:
         units.export.notes.append("The split was not checked: give each arm's users or queries.")
     return checks
@@ -96,6 +97,7 @@ def _planned_cells(
     if units.counted in ("users", "samples", "daily users"):
         by_ad = units.counted == "samples" and (units.splits_users or per_ad.all())
         periods = cells.groupby("experiment")["day"].transform("nunique")
+        periods *= units.cells["placement"].nunique()
         effect = np.minimum(effect, np.inf if by_ad else 1 if units.basis == "users" else periods)
     cells = cells.assign(
         assigned=cells["assigned"].fillna(0), expected=traffic * plan, effect=effect
@@ -138,13 +140,13 @@ def _tested(units: Units, cells: pd.DataFrame, place: str, alarm: float) -> Iter
             f"The split of {units.counted} is uneven, though heavy users could explain it. "
             "Add each arm's count of users to be sure."
         )
-    found: dict[tuple[str, ...], list[dict[str, float]]] = {}
+    found: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for row in arms.to_dict("records"):
         found.setdefault(tuple(row[name] for name in key), []).append(row)
     for (experiment, *where), rows in found.items():
-        counts = {str(row["arm"]): row["assigned"] for row in rows}
+        counts = {row["arm"]: row["assigned"] for row in rows}
         total = sum(counts.values())
-        planned = {str(row["arm"]): round(row["expected"] / total, 12) for row in rows}
+        planned = {row["arm"]: round(row["expected"] / total, 12) for row in rows}
         verdict = rows[0]["p_value"], bool(rows[0]["mismatch"])
         located = dict(zip(key[1:], where, strict=True))
         yield SampleRatio(experiment or None, units.counted, counts, planned, *verdict, **located)

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
+from pandas.util import hash_pandas_object
 
 from darwo.experiments.export import Export
 from darwo.experiments.metrics import Ratio, first_of
@@ -25,6 +24,7 @@ PERIOD = ["day", "cohort"]
 LABELS = [*TEST, *SEGMENT, *PERIOD, "arm"]
 SCOPES: tuple[list[str], ...] = ([], SEGMENT[:1], SEGMENT)
 """Lifts are given overall, by marketplace, and by placement in a marketplace."""
+IDS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,12 @@ def group_codes(rows: pd.DataFrame, labels: Sequence[str]) -> Codes:
     return np.asarray(groups.ngroup(), np.int32)
 
 
-def id_codes(ids: pd.Series) -> Codes:
+def id_codes(ids: pd.Series | pd.DataFrame) -> Codes:
     """By 64-bit hash, in a third of the memory. Among 10 million ids, two collide once in 300,000
     exports, and count as one user."""
-    with duckdb.connect() as database:
-        hashed = database.from_arrow(pa.table({"id": pa.array(ids)})).select("hash(id) AS id")
-        return _ranks(hashed.fetchnumpy()["id"])
+    parts = (ids.iloc[start : start + IDS_AT_ONCE] for start in range(0, len(ids), IDS_AT_ONCE))
+    hashes = (hash_pandas_object(part, index=False, categorize=False) for part in parts)
+    return _ranks(np.concatenate([part.to_numpy() for part in hashes]))
 
 
 def paired_codes(first: Codes, second: Codes) -> Codes:
