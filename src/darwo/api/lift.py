@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from rich.console import RenderableType
 
+from darwo.api.projects import open_project
 from darwo.errors import InputError
 from darwo.experiments.columns import metric_named
 from darwo.experiments.comparison import COLUMNS, compare_arms
@@ -20,7 +21,7 @@ from darwo.experiments.goal import GoalVerdict, judge_goals, predicted_lifts
 from darwo.experiments.metrics import MEASURED
 from darwo.experiments.reading import read_results
 from darwo.experiments.sample_ratio import SampleRatio
-from darwo.project import Folder, Project
+from darwo.project import Folder
 from darwo.results import Result, table
 from darwo.tables.sources import Source
 
@@ -130,7 +131,7 @@ def lift(
     """
     if not 0 <= min_lift < math.inf:
         raise InputError(f"min_lift is {min_lift}. Give a percentage of 0 or more.")
-    opened = Project.open(project)
+    opened = open_project(project)
     control, experiment = (None if name is None else str(name) for name in (control, experiment))
     shares = {str(arm): planned for arm, planned in (share or {}).items()}
     design = Design(control, experiment, shares, cumulative, allowance, sequential)

@@ -17,7 +17,6 @@ from darwo.experiments.forms import units_of
 from darwo.experiments.intervals import with_intervals, with_verdicts
 from darwo.experiments.sample_ratio import SampleRatio, check_sample_ratios
 from darwo.experiments.units import SEGMENT, Units
-from darwo.settings.experiments import ALLOWANCE
 
 COLUMNS = [
     *("experiment", *SEGMENT, "arm", "control", "metric", "value", "value_control"),
@@ -62,7 +61,7 @@ def compare_arms(
     min_lift: float = 0.0,
 ) -> ABComparison:
     export = replace(export, notes=list(export.notes))
-    allowance = design.allowance or ALLOWANCE
+    allowance = design.allowance or export.settings.experiments.allowance
     units = _checked(units_of(export, design), design)
 
     def measure(units: Units) -> pd.DataFrame:

@@ -157,7 +157,9 @@ class _Sides:
         elif self.units.basis == "days":
             exposure *= LASTING.get(metric, 1)
         elif {"users", "queries"} <= totals.keys():
-            exposure = np.fmax(exposure, totals["queries"] / totals["users"] / USUAL_QUERIES)
+            exposure = np.fmax(
+                exposure, totals["queries"] / np.maximum(totals["users"], 1) / USUAL_QUERIES
+            )
         return exposure
 
 

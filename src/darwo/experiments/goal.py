@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-import msgspec
 import pandas as pd
 from scipy.special import ndtri
 
@@ -81,7 +80,7 @@ def _goal_of(project: Project, version: str | None) -> tuple[Goal, str | None]:
     if isinstance(version, str) and registry.tracking.exists:
         with suppress(DarwoError):
             return registry.load(version).goal, version
-    return msgspec.convert(project.settings, Goal, from_attributes=True), None
+    return project.settings.goal, None
 
 
 def _findings(lifts: pd.DataFrame, goal: Goal, project: Project) -> Iterator[tuple[str, str]]:

@@ -45,11 +45,16 @@ def with_times(units: Units) -> Units:
 
 def without_running_totals(units: Units, cumulative: bool | None) -> Units:
     """Of running totals only the latest count. The user or the days' heading says if they are."""
-    if cumulative is False or (units.cells["day"] == "").all():
+    if (units.cells["day"] == "").all():
         return units
-    if cumulative or "time_since_start" in units.export.rows:
+    if cumulative or (cumulative is None and "time_since_start" in units.export.rows):
         return _latest(units)
-    if units.basis != "given" and (name := _rising(units)):
+    if units.basis == "given":
+        units.export.refuse(
+            pd.Series(~is_first(units.groups(SERIES)), units.rows.index),
+            "this arm's lift is given twice. Keep one, or add --cumulative.",
+        )
+    elif cumulative is None and (name := _rising(units)):
         raise InputError(
             f"The column {name} rises from day to day, as a running total would. Add "
             "--cumulative if each row includes the days before it, and --daily if not."

@@ -4,12 +4,10 @@ from pydantic import Field
 
 from darwo.settings.section import Section
 
-ALLOWANCE = 3.0
-
 
 class ExperimentSettings(Section):
     """How `lift` and `tune tell` judge A/B results."""
 
-    allowance: float = Field(default=ALLOWANCE, ge=1, le=100)
+    allowance: float = Field(default=3.0, ge=1, le=100)
     """How many times wider intervals are made when an export cannot show how users differ,
     as with rows by day or by arm. 1 takes every query as another user's."""
