@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ EMBEDDED = Path(__file__).with_name(FILE_NAME)
 PATIENT_SECONDS = 10.0
 """How long to wait for Redis when no request is waiting."""
 
+KEYED = "keyed_"
+
 _READ_FILES = ("file", "dask", "duckdb")
 _EXTRAS = {
     "bigtable": "gcp",
@@ -35,10 +38,49 @@ _EXTRAS = {
 
 
 def view_names(settings: Settings, history_set: str = "") -> tuple[str, str, str]:
-    """Of the seed history, the category history and the on-demand view."""
+    """Of a set's seed history and category history, and of the on-demand view."""
     prefix = re.sub("[^A-Za-z0-9]+", "_", settings.model_name).strip("_") or "darwo"
-    suffix = "history" if history_set in ("", "1") else f"history_{history_set}"
+    plain = history_set in ("", "1") or is_keyed(history_set)
+    suffix = "history" if plain else f"history_{history_set}"
     return f"{prefix}_seed_{suffix}", f"{prefix}_category_{suffix}", f"{prefix}_recall_set"
+
+
+def set_family(project: Project, registry: str | None) -> str:
+    """How the names of a project's sets begin. `registry` is MLflow's address, unless embedded.
+
+    Each model registry knows only its own versions, so in a shared store each has its own sets.
+    """
+    if registry is None and not is_shared(project):
+        return ""
+    owner = sha256((registry or str(project.state)).encode()).hexdigest()[:6]
+    return f"{KEYED if online_type(project) == 'remote' else ''}{owner}_"
+
+
+def is_keyed(history_set: str) -> bool:
+    """A feature server creates no tables, so its sets share one view, and begin their keys."""
+    return history_set.startswith(KEYED)
+
+
+def is_shared(project: Project) -> bool:
+    return config_file(project) != EMBEDDED
+
+
+def online_type(project: Project) -> str:
+    return str(read_config(project, expand=False)["online_store"]["type"])
+
+
+def feast_projects(project: Project) -> list[str]:
+    """darwo's Feast project, then the team's if format 1 kept its histories there."""
+    config = read_config(project)
+    team = str(config["project"])
+    if named := project.settings.features.feast_project:
+        return [named]
+    if online_type(project) == "remote":  # A feature server serves one project.
+        return [team]
+    if config["offline_store"].get("type", "dask") not in _READ_FILES:
+        return [f"{team}_darwo"]
+    # A team's `feast apply` deletes every view of its project that its repository lacks.
+    return [team] if team == "darwo" else [f"{team}_darwo", team]
 
 
 def config_file(project: Project) -> Path:
@@ -47,7 +89,7 @@ def config_file(project: Project) -> Path:
 
 
 def read_config(project: Project, expand: bool = True) -> dict[str, Any]:
-    """The file's contents, with Feast's short forms spelt out and darwo's Feast project."""
+    """The file's contents, with Feast's short forms spelt out."""
     path = config_file(project)
     text = path.read_text("utf-8-sig")
     try:
@@ -71,10 +113,6 @@ def read_config(project: Project, expand: bool = True) -> dict[str, Any]:
         raise InputError(f"{path} has no online store, which /weight reads. Add one.")
     if expand and (unset := re.findall(r"\$\{(\w+)\}", str(config["online_store"]))):
         raise InputError(f"{path} needs the environment variable {unset[0]}. Set it.")
-
-    # A warehouse cannot read darwo's files, so in its project they would break `feast materialize`.
-    apart = "" if config["offline_store"].get("type", "dask") in _READ_FILES else "_darwo"
-    config["project"] = project.settings.features.feast_project or f"{config['project']}{apart}"
     return config
 
 
@@ -88,9 +126,9 @@ def repo_config(project: Project, timeout: float, **replaced: Any) -> "RepoConfi
         online["connection_string"] = (
             f"{limits},{online.get('connection_string', 'localhost:6379')}"
         )
-        online["skip_dedup"] = True  # `Online` orders writes itself, the same way for every store.
-    kept = ("project", "registry", "online_store", "entity_key_serialization_version", "auth")
+    kept = ("registry", "online_store", "entity_key_serialization_version", "auth")
     config = {name: config[name] for name in kept if name in config}
+    config["project"] = feast_projects(project)[0]
 
     from feast import RepoConfig
 
@@ -106,10 +144,10 @@ def repo_config(project: Project, timeout: float, **replaced: Any) -> "RepoConfi
 
 def store_requirements(project: Project) -> list[str]:
     """What must be installed, beyond darwo's own requirements, to use the online store."""
-    kind = read_config(project, expand=False)["online_store"]["type"]
+    kind = online_type(project)
     extra = _EXTRAS.get(kind, kind)
     offered = metadata.metadata("feast").get_all("Provides-Extra", [])
-    needed = extra in offered and kind != "redis"
+    needed = extra in offered and kind not in ("redis", "remote")
     return [f"feast[{extra}]=={metadata.version('feast')}"] if needed else []
 
 
@@ -143,6 +181,17 @@ def guarded(project: Project) -> Iterator[None]:
             else f"Check {path}, and that its stores are running"
         )
         cause = frameworks.cause_of(error)
-        if "no such table" in cause:
+        if re.search("no such table|relation .* does not exist", cause):
             remedy = "Run `darwo train LOG`, which applies darwo's views again"
+        elif missing := _missing_module(error):
+            needed = [*store_requirements(project), missing][0]
+            cause, remedy = f"it needs the module {missing}", f"Run `pip install '{needed}'`"
         raise StoreError(f"The feature store failed: {cause}. {remedy}.") from None
+
+
+def _missing_module(error: BaseException | None) -> str | None:
+    """A driver that is not installed. A mistyped store's module is Feast's own, and is none."""
+    while error and not isinstance(error, ImportError):
+        error = error.__cause__ or error.__context__
+    name = (error.name or "").partition(".")[0] if error else ""
+    return name if name not in ("", "feast") else None

@@ -1,9 +1,9 @@
-"""What `feast apply` finds. A team's own repository can `import *` from here.
+"""What `feast apply` finds. A team's own repository can import from here.
 
 Nothing else imports this file: Feast would take each object for two with one name.
 """
 
-from darwo.feature_repo.views import define, entities
+from darwo.feature_repo.views import define, entities, published
 from darwo.project import Project
 
 _project = Project.open()
@@ -12,3 +12,6 @@ darwo_seed_history, darwo_category_history, darwo_recall_set = define(
     _project.settings, _project.state
 )
 darwo_seed_item, darwo_marketplace, darwo_category = entities()
+
+# `feast apply` deletes what it does not find, so each set's views need a name here.
+globals().update({f"darwo_set_{view.name}": view for view in published(_project)})

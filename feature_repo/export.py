@@ -14,6 +14,7 @@ import yaml
 from darwo.feature_repo.config import (
     EMBEDDED,
     FILE_NAME,
+    feast_projects,
     guarded,
     read_config,
     sqlite_file,
@@ -37,10 +38,10 @@ def export(project: Project, folder: Path, history_sets: Iterable[str] = ("",)) 
         config["online_store"] = embedded["online_store"]
         file = sqlite_file(project)
         if file and file.exists():
-            feast_project = read_config(project)["project"]
             tables = [
-                f"{feast_project}_{view}"
+                f"{home}_{view}"
                 for name in history_sets
+                for home in feast_projects(project)
                 for view in view_names(project.settings, name)
             ]
             with guarded(project):

@@ -1,16 +1,23 @@
 """Looking into a project's Feast stores without changing them."""
 
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import requests
+import sqlalchemy
 from feast import FeatureStore
 
-from darwo.errors import InputError
+from darwo.errors import InputError, StoreError
 from darwo.feature_repo import views
 from darwo.feature_repo.config import (
     PATIENT_SECONDS,
     guarded,
+    online_type,
+    read_config,
     registry_file,
     repo_config,
     sqlite_file,
@@ -21,19 +28,37 @@ from darwo.project import Project
 
 def check_stores(project: Project) -> None:
     """Raises if a team's servers do not answer, or darwo's definitions could not be applied."""
-    config, file = repo_config(project, PATIENT_SECONDS), registry_file(project)
-    if file is None or file.exists():  # Opening a missing one would create it.
-        with guarded(project):
-            feast = FeatureStore(str(project.root), config)
-            refuse_to_overwrite(feast, views.define(project.settings, project.state))
-    if config.online_store.type == "redis":  # Other stores have no table to read before `train`.
-        Online(project).read([], [("", "")])
+    config = repo_config(project, PATIENT_SECONDS)
+    with guarded(project):
+        _check_registry(project, config.registry)
+        if online_type(project) == "remote":
+            address, certificate = config.online_store.path, config.online_store.cert
+            requests.get(f"{address}/health", verify=certificate or True, timeout=PATIENT_SECONDS)
+    if online_type(project) in ("redis", "postgres"):
+        try:
+            Online(project).read([], [("", "")])
+        except StoreError as error:
+            if "darwo train" not in str(error):  # It answered that it has no table yet.
+                raise
 
 
-def newest_online_age(project: Project) -> float | None:
-    """In days, of the category that the last training saw last. None if it is not live online."""
-    view = views.define(project.settings, project.state).category
-    offline = views.file_of(view.name, project.state)
+def _check_registry(project: Project, registry: Any) -> None:
+    """Feast writes to a registry when it opens one, so it gets a copy, or is not asked."""
+    if (file := registry_file(project)) and file.exists():
+        with TemporaryDirectory(prefix="darwo-") as folder:
+            copy = read_config(project)["registry"] | {"path": shutil.copy(file, folder)}
+            config = repo_config(project, PATIENT_SECONDS, registry=copy, online_store=None)
+            defined = views.define(project.settings, project.state)
+            refuse_to_overwrite(FeatureStore(folder, config), defined)
+    elif registry.registry_type == "sql":
+        url = sqlalchemy.make_url(registry.path)
+        if url.get_backend_name() != "sqlite" or Path(url.database or "").is_file():
+            sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect().close()
+
+
+def newest_online_age(project: Project, history_set: str) -> float | None:
+    """In days, of the category that a set's training saw last. None if it is not live online."""
+    offline = offline_file(project, history_set)
     key = ("", "")
     if offline.exists():
         with guarded(project):
@@ -42,8 +67,14 @@ def newest_online_age(project: Project) -> float | None:
             key = (row[views.CATEGORY_KEYS[0]], row[views.CATEGORY_KEYS[1]])
     elif sqlite_file(project):
         return None
-    _, (history,) = Online(project).read([], [key])
+    _, (history,) = Online(project).read([], [key], history_set)
     return None if history is None else float(history[-1])
+
+
+def offline_file(project: Project, history_set: str) -> Path:
+    """Of a set's category histories. Only the folder that trained it has one."""
+    view = views.define(project.settings, project.state, history_set).category
+    return views.file_of(view.name, project.state)
 
 
 def refuse_to_overwrite(feast: FeatureStore, defined: views.Views) -> None:

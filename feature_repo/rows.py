@@ -1,7 +1,6 @@
 """A key and its history in the form that Feast's online stores take."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +18,6 @@ from darwo.ranking.profile import STAMP
 Name = tuple[str, ...]
 Row = dict[str, Value]
 
-_UNDATED = 3650 * DAY
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
 
 def in_key_order(keys: Keys, chosen: Ints) -> Ints:
     """As Feast serialises them, length first. SQLite then writes a third faster."""
@@ -34,9 +30,12 @@ def names_of(keys: Keys, chosen: Ints) -> list[Name]:
     return list(zip(*(column.take(chosen).to_pylist() for column in keys.columns), strict=True))
 
 
-def entity_key(view: FeatureView, name: Name) -> EntityKey:
-    values = [Value(string_val=part) for part in name]
-    return EntityKey(join_keys=view.join_keys, entity_values=values)
+def entity_keys(view: FeatureView, names: Sequence[Name]) -> list[EntityKey]:
+    join_keys = view.join_keys
+    return [
+        EntityKey(join_keys=join_keys, entity_values=[Value(string_val=part) for part in name])
+        for name in names
+    ]
 
 
 def row_of(histories: Histories, key: int, shift: int) -> Row:
@@ -48,15 +47,6 @@ def row_of(histories: Histories, key: int, shift: int) -> Row:
         LAST_SEEN: Value(int64_val=latest),
         AS_OF: Value(int64_val=latest + shift),
     }
-
-
-def event_time(row: Row) -> datetime:
-    return _EPOCH + timedelta(microseconds=row[LAST_SEEN].int64_val + 1)
-
-
-def is_later(stored: Row, fresh: Row) -> bool:
-    """Only true times compare: not those in the future, nor an undated log's, counted from 1970."""
-    return _UNDATED < fresh[LAST_SEEN].int64_val < stored[LAST_SEEN].int64_val <= now()
 
 
 def is_alike(one: Sequence[float] | Floats, other: Sequence[float] | Floats) -> bool:

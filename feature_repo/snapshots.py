@@ -44,9 +44,9 @@ class Snapshots:
     """
 
     def __init__(self, observed: Observed, settings: Settings, folder: Path) -> None:
-        self.folder = folder
         self._settings = settings.features
         self._views = views.define(settings, folder).stored
+        self.files = [views.file_of(view.name, folder) for view in self._views]
         order = np.argsort(observed.timestamp, kind="stable")
         times = observed.timestamp[order] if len(order) else np.zeros(1, np.int64)
         starts = times[np.linspace(0, len(times), BUCKETS, endpoint=False, dtype=np.int64)]
@@ -55,8 +55,8 @@ class Snapshots:
         buckets = [order[a:b] for a, b in pairwise(np.searchsorted(times, self._edges))]
 
         self.final = [
-            (keys, self._write(view, keys, observed, buckets))
-            for view, keys in zip(self._views, keys_of(observed), strict=True)
+            (keys, self._write(view, file, keys, observed, buckets))
+            for view, file, keys in zip(self._views, self.files, keys_of(observed), strict=True)
         ]
         """For each view, the histories at the log's end."""
         self._feast = FeatureStore(str(folder), _private_config(folder))
@@ -75,11 +75,10 @@ class Snapshots:
         return seed, category
 
     def _write(
-        self, view: FeatureView, keys: Keys, observed: Observed, buckets: list[Ints]
+        self, view: FeatureView, file: Path, keys: Keys, observed: Observed, buckets: list[Ints]
     ) -> Histories:
         histories = Histories.empty(keys.size)
         schema = self._rows(view, keys, histories, np.empty(0, np.int64)).schema
-        file = views.file_of(view.name, self.folder)
         with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
             for bucket in buckets:
                 rows = bucket[keys.of[bucket] >= 0]

@@ -1,7 +1,6 @@
 """darwo's Feast objects. Every name has a prefix, since they may share a project with others."""
 
 import inspect
-import warnings
 from datetime import timedelta
 from pathlib import Path
 from types import FunctionType
@@ -11,16 +10,14 @@ from feast import Entity, FeatureView, Field, FileSource, PushSource, RequestSou
 from feast.on_demand_feature_view import OnDemandFeatureView
 from feast.types import Array, Float64, Int64, String
 
-from darwo.feature_repo.config import view_names
+from darwo.feature_repo.config import feast_projects, read_config, view_names
+from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_NAMES
 from darwo.settings.schema import Settings
 
-# Importing Feast turns on the deprecation warnings that Python hides from users.
-warnings.filterwarnings("ignore", category=DeprecationWarning)
-
 FORMAT_TAG = "darwo.format"
 """On every object that darwo made."""
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 TIMESTAMP = "event_timestamp"
 RESPONSE = "response"
@@ -53,7 +50,7 @@ def entities(join_keys: tuple[str, ...] = SEED_KEYS + CATEGORY_KEYS) -> list[Ent
 
 
 def define(settings: Settings, folder: Path, history_set: str = "") -> Views:
-    """The views, with their Parquet files in this absolute folder."""
+    """A set's views, with their Parquet files in this absolute folder."""
     seed, category, recall_set = view_names(settings, history_set)
     ttl = timedelta(days=settings.features.ttl_days)
     return Views(
@@ -61,6 +58,15 @@ def define(settings: Settings, folder: Path, history_set: str = "") -> Views:
         _history(category, CATEGORY_KEYS, ttl, folder),
         _recall_set(recall_set),
     )
+
+
+def published(project: Project) -> list[FeatureView]:
+    """The views of each named set that was published from this folder into its own Feast project."""
+    if feast_projects(project)[0] != read_config(project)["project"]:
+        return []
+    stem = f"{view_names(project.settings)[0]}_"
+    names = sorted(file.stem.removeprefix(stem) for file in project.state.glob(f"{stem}*.parquet"))
+    return [view for name in names for view in define(project.settings, project.state, name).stored]
 
 
 def file_of(view_name: str, folder: Path) -> Path:

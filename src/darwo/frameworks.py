@@ -1,11 +1,16 @@
 """What Feast, MLflow and BentoML must be told before they load, and what they may not say."""
 
+import atexit
+import gc
 import logging
 import os
 import re
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _DISCREET = {
     "BENTOML_DO_NOT_TRACK": "true",
@@ -21,11 +26,18 @@ _FOR_COMMANDS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    # Feast has typeguard recompile its classes on import, which takes longer than all the rest.
+    "TYPEGUARD_DISABLE": "1",
 }
+
+_YOUNG_OBJECTS = 20_000
+_show_warning = warnings.showwarning
 
 _LONGEST_CAUSE = 200
 _SECRETS = (
     re.compile(r"(://[^:/\s]*:)(.+)(?=@)"),
+    # A token in the place of a user's name: alone, or too long to be a name.
+    re.compile(r"(https?://)([^:/@\s]+(?=:?@)|[^:/@\s]{20,}(?=:\S*@))", re.IGNORECASE),
     re.compile(r"((?:password|passwd|pwd|secret|token)\w*\s*=\s*)([^,\n]+)", re.IGNORECASE),
 )
 
@@ -41,6 +53,19 @@ def prepare() -> None:
     for name in ("feast", "urllib3"):
         if not logging.getLogger(name).handlers:
             logging.getLogger(name).addHandler(logging.NullHandler())
+    if not sys.warnoptions:
+        warnings.showwarning = _show_unless_deprecation
+    # The frameworks import a million objects that stay. By default Python walks them over and
+    # over, and once more on exit.
+    gc.set_threshold(_YOUNG_OBJECTS, 20, 20)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
+
+
+def _show_unless_deprecation(message: Warning | str, category: type[Warning], *where: Any) -> None:
+    """Importing Feast turns on the deprecation warnings that Python hides, past any filter."""
+    if not issubclass(category, DeprecationWarning):
+        _show_warning(message, category, *where)
 
 
 class _Discretion:

@@ -1,14 +1,16 @@
-"""What `darwo doctor` checks. No check creates or changes anything."""
+"""What `darwo doctor` checks. None of its checks creates or changes anything."""
 
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from darwo.errors import DarwoError, StoreError
-from darwo.feature_repo.config import EMBEDDED, config_file, read_config
+from darwo.feature_repo.config import config_file, feast_projects, is_shared, online_type
 from darwo.project import Project
 from darwo.ranking.weight_only import WeightOnlyDecider
+from darwo.registry.history_sets import has_own_histories
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.smoke_test import smoke_tested
 
@@ -38,11 +40,12 @@ def examine(project: Project) -> Iterator[Diagnosis]:
 
 
 def check_feast(project: Project) -> None:
-    """Raises if darwo could not publish to a team's own Feast stores."""
-    if config_file(project) != EMBEDDED:
-        from darwo.feature_repo.inspection import check_stores
+    """Before a training: raises if it could not publish to a team's own Feast stores."""
+    if is_shared(project):
+        with warnings.catch_warnings():  # Importing Feast changes the filters.
+            from darwo.feature_repo.publish import rehearse
 
-        check_stores(project)
+            rehearse(project)
 
 
 def _finding(name: str, check: Callable[[], Verdict]) -> Diagnosis:
@@ -54,8 +57,9 @@ def _finding(name: str, check: Callable[[], Verdict]) -> Diagnosis:
 
 class _Doctor:
     def __init__(self, project: Project) -> None:
-        self._project, self._registry = project, Registry(project)
+        self._project, self._registry = project, Registry(project, look_only=True)
         self._needs_history = False
+        self._history_set = ""
         self.aliases: dict[str, str] = {}
 
     def folder(self) -> Verdict:
@@ -82,27 +86,38 @@ class _Doctor:
         except StoreError as error:
             return "problem", f"{error} Or run `darwo rollback`."
         self._needs_history = WeightOnlyDecider(model).needs_history
+        self._history_set = model.weight_only.history_set
+        if self._needs_history and not has_own_histories(self._registry, version):
+            return "warning", (
+                f"Version {version} ({model.policy}) runs, but /weight reads a later training's "
+                "histories. Promote a newer version, or raise features.rollback_depth."
+            )
         return "ok", f"Version {version} ({model.policy}) loads and runs."
 
     def challenger(self) -> Verdict:
         model = smoke_tested(self._registry, self.aliases[CHALLENGER])
+        if CHAMPION not in self.aliases:
+            self._history_set = model.weight_only.history_set
         return "ok", f"Version {self.aliases[CHALLENGER]} ({model.policy}) loads and runs."
 
     def feast(self) -> Verdict:
-        check_feast(self._project)
-        config, file = read_config(self._project), config_file(self._project)
-        if file == EMBEDDED:
+        project = self._project
+        if not is_shared(project):
             return "ok", "Embedded: DuckDB and SQLite."
-        return "ok", f"Project {config['project']} of {file}, on {config['online_store']['type']}."
+        from darwo.feature_repo.inspection import check_stores
+
+        check_stores(project)
+        own, file = feast_projects(project)[0], config_file(project)
+        return "ok", f"Project {own}, on the {online_type(project)} store of {file}."
 
     def online_store(self) -> Verdict:
-        from darwo.feature_repo.inspection import newest_online_age
+        from darwo.feature_repo.inspection import newest_online_age, offline_file
 
-        age = newest_online_age(self._project)
+        age = newest_online_age(self._project, self._history_set)
         if age is not None:
-            return "ok", f"It answers, and the last log's history is {age:.1f} days old."
+            return "ok", f"It answers, and its newest history is {age:.1f} days old."
         # A folder that only serves has no training of its own to look for.
-        trained_here = any(self._project.state.glob("*_history.parquet"))
+        trained_here = offline_file(self._project, self._history_set).exists()
         return (
             "problem" if self._needs_history and trained_here else "warning",
             "It has no live history from a training in this folder, and without one /weight "

@@ -3,7 +3,7 @@
 import typer
 
 from darwo import progress
-from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
+from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 
 def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
@@ -11,16 +11,10 @@ def command(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
     Example: darwo doctor --project ads
     """
-    opened = open_project(project)
     with progress.step("Checking the project"):
-        from darwo.health import examine
+        from darwo.api.doctor import doctor
 
-        findings = list(examine(opened))
-    healthy = all(finding.status != "problem" for finding in findings)
-    emit(
-        as_json,
-        {"ok": healthy, "checks": [finding._asdict() for finding in findings]},
-        *(f"{found.status:<9}{found.check:<14}{found.detail}" for found in findings),
-    )
-    if not healthy:
+        checkup = doctor(project)
+    emit_result(as_json, checkup)
+    if not checkup.ok:
         raise typer.Exit(1)

@@ -1,8 +1,10 @@
 """The registered model: its versions, and the aliases that say which one serves."""
 
+import filecmp
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,12 +16,15 @@ from darwo.errors import InputError
 from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry import stored
-from darwo.registry.embedded import ModelRecord, VersionRecord
+from darwo.registry.artifacts import OwnArtifacts
+from darwo.registry.model_code import ARCHIVE
+from darwo.registry.records import ModelRecord, VersionRecord
 from darwo.registry.stored import BrokenModelError
-from darwo.registry.tracking import OWNER_TAG, Run, Tracking
+from darwo.registry.tracking import OWNER_TAG, UNSEEN, Run, Tracking, allowing
 
 if TYPE_CHECKING:
     from darwo.ranking.impressions import Impressions
+    from darwo.registry.embedded import Index
 
 CHAMPION = "champion"
 CHALLENGER = "challenger"
@@ -41,14 +46,17 @@ Record = TypeVar("Record", bound=msgspec.Struct)
 class Registry:
     """Versions are text. Reading creates nothing."""
 
-    def __init__(self, project: Project) -> None:
-        self.tracking = Tracking(project)
+    def __init__(self, project: Project, look_only: bool = False) -> None:
+        self.tracking = Tracking(project, look_only)
         self.name = project.settings.model_name
 
     def aliases(self) -> dict[str, str]:
         """The version of each alias, from one request."""
         registered = self._registered()
         return registered.aliases if registered else {}
+
+    def has(self, version: str) -> bool:
+        return self._find(version) is not None
 
     def resolve(self, alias_or_version: str | int) -> str:
         wanted = str(alias_or_version).strip().removeprefix("@")
@@ -60,54 +68,66 @@ class Registry:
             return str(int(wanted))
         known = ", ".join(f"{alias} (version {version})" for alias, version in aliases.items())
         remedy = f"It has {known}." if known else "Run `darwo train LOG`."
+        if not (self.tracking.embedded or self._registered()):
+            remedy = f"{_REMEDIES[CHAMPION]} If it exists, ask for the right to read it."
+        else:
+            remedy = _REMEDIES.get(wanted, remedy)
         raise InputError(
             f"The model {self.name!r} at {self.tracking.shown_uri} has no "
-            f"{'version ' if is_number else ''}{wanted}. {_REMEDIES.get(wanted, remedy)}"
+            f"{'version ' if is_number else ''}{wanted}. {remedy}"
         )
 
     def load(self, version: str) -> Model:
         """Raises BrokenModelError if the version is at fault, and StoreError if MLflow is."""
-        with self.tracking.guarded():
-            embedded = self.tracking.embedded_registry()
-            if embedded and (own := embedded.folder(self._version(version).source)):
-                return _read(version, own)
+        if own := self.tracking.own_folder(self.record(version).source):
+            return _read(version, own)
         with TemporaryDirectory() as folder:
             return self.download(version, Path(folder))
 
     def download(self, version: str, folder: Path) -> Model:
         """Copy the version's MLflow files into this empty folder."""
-        self._version(version)
-        with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
-            location = self.tracking.client.get_model_version_download_uri(self.name, version)
-            self.tracking.artifacts_at(location).download_artifacts("", str(folder))
+        own = self.tracking.own_folder(self.record(version).source)
+        with self.tracking.guarded(), allowing("RESOURCE_DOES_NOT_EXIST"):
+            if own is None:
+                from mlflow.artifacts import download_artifacts
+
+                location = self.tracking.client.get_model_version_download_uri(self.name, version)
+                with TemporaryDirectory() as scratch:
+                    uri = self.tracking.uri
+                    found = download_artifacts(location, dst_path=scratch, tracking_uri=uri)
+                    shutil.copytree(found, folder, dirs_exist_ok=True)
+            elif own.is_dir():
+                OwnArtifacts(own).download_artifacts("", str(folder))
         return _read(version, folder)
 
     def holdout(self, version: str) -> "Impressions":
         """A bounded sample of the impressions that judged the version, unfiltered."""
         from darwo.registry.holdout import FILE_NAME, read_holdout
 
-        found = self._version(version)
+        found = self.record(version)
         if (trained := found.tags.get(TRAINED_TAG, version)) != version:
             if not (ancestor := self._find(trained)):
                 raise BrokenModelError(f"Version {trained}, which has them, was deleted.")
             found = ancestor
         if not (run_id := found.run_id):
             raise BrokenModelError(f"Version {version} has no run, so no held-out impressions.")
+        if own := self.tracking.own_folder(found.source):
+            return read_holdout(own.with_name(FILE_NAME))
         with TemporaryDirectory() as folder, self.tracking.guarded():
             artifacts = Run(self.tracking, run_id).artifacts()
-            if FILE_NAME in [file.path for file in artifacts.list_artifacts("")]:
+            if FILE_NAME in [file.path for file in artifacts.list_artifacts()]:
                 artifacts.download_artifacts(FILE_NAME, folder)
             return read_holdout(Path(folder, FILE_NAME))
 
     def evaluation(self, version: str, kind: type[Record]) -> Record | None:
         """What was registered with the version, unless that is missing or not all numbers."""
         with suppress(KeyError, msgspec.DecodeError):
-            return msgspec.json.decode(self._version(version).tags[_EVALUATION_TAG], type=kind)
+            return msgspec.json.decode(self.record(version).tags[_EVALUATION_TAG], type=kind)
         return None
 
     def summary(self, version: str) -> dict[str, Any]:
         """What the registry itself records, which needs none of the version's files."""
-        found = self._version(version)
+        found = self.record(version)
         created = datetime.fromtimestamp(found.created_ms // 1000, UTC)
         return {
             "policy": found.tags.get("policy", ""),
@@ -140,18 +160,18 @@ class Registry:
         }
         with self.tracking.guarded(), TemporaryDirectory() as scratch:
             files = Path(scratch)
-            self._claim_name()
+            self.create()
             stored.write_model(files / "model", model, self.tracking.project.settings)
             if holdout is not None:
                 write_holdout(files / FILE_NAME, holdout)
             artifacts = run.artifacts()
             artifacts.log_artifacts(scratch)
-            info = client.get_run(run.id).info
-            source = f"{info.artifact_uri}/model"
+            source = f"{artifacts.uri}/model"
             version = str(client.create_model_version(self.name, source, run.id, tags).version)
             (files / stored.VERSION_FILE).write_text(version, "utf-8")
             artifacts.log_artifact(str(files / stored.VERSION_FILE), f"model/{stored.DATA}")
-            client.update_run(run.id, name=f"{info.run_name} v{version}")
+            client.update_run(run.id, name=f"{client.get_run(run.id).info.run_name} v{version}")
+            self._share_code(source, version)
         if alias:
             self.set_alias(alias, version)
         return version
@@ -169,7 +189,7 @@ class Registry:
         self.set_tag(HOLD_TAG + reason, json.dumps(list(versions)))
 
     def version_tags(self, version: str) -> Mapping[str, str]:
-        return self._version(version).tags
+        return self.record(version).tags
 
     def set_version_tag(self, version: str, key: str, value: str) -> None:
         with self.tracking.guarded():
@@ -207,31 +227,47 @@ class Registry:
         self.set_tag(_EARLIER_TAG, listed)
 
     def _set(self, setter: Callable[[str, str, str], None], key: str, value: str) -> None:
-        from mlflow.exceptions import MlflowException
-
         with self.tracking.guarded():
+            from mlflow.exceptions import MlflowException
+
             try:
                 setter(self.name, key, value)
             except MlflowException:
                 # MLflow looks and then inserts, so two who create the same key at once collide.
                 setter(self.name, key, value)
 
-    def _claim_name(self) -> None:
+    def create(self) -> None:
+        """Create the registered model, unless it exists."""
         if not self._registered():
-            with _allowing("RESOURCE_ALREADY_EXISTS"):
+            with self.tracking.guarded(), allowing("RESOURCE_ALREADY_EXISTS"):
                 self.tracking.client.create_registered_model(
                     self.name, {OWNER_TAG: "true"}, "Picks each impression's ad revenue weight."
                 )
-            self._registered()  # Whoever got there first may not be darwo.
+            if not self._registered():  # This also raises if whoever was first is not darwo.
+                raise InputError(
+                    f"MLflow has a model {self.name!r} that you may not read. Ask its "
+                    "administrator for access, or set another model_name in darwo.toml."
+                )
+
+    def _share_code(self, source: str, version: str) -> None:
+        """In the project's folder, versions with the same code keep one copy of it."""
+        previous = self._find(str(int(version) - 1))
+        own, earlier = map(self.tracking.own_folder, (source, previous.source if previous else ""))
+        with suppress(OSError):
+            if own and earlier and filecmp.cmp(own / ARCHIVE, earlier / ARCHIVE, shallow=False):
+                (link := own / f"{ARCHIVE}.link").hardlink_to(earlier / ARCHIVE)
+                link.replace(own / ARCHIVE)
+
+    def _index(self) -> "Index | None":
+        return self.tracking.embedded.index() if self.tracking.embedded else None
 
     def _registered(self) -> ModelRecord | None:
         found = None
-        with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
-            if embedded := self.tracking.embedded_registry():
-                found = embedded.model(self.name)
+        with self.tracking.guarded(), allowing(*UNSEEN):
+            if index := self._index():
+                found = index.model
             elif self.tracking.exists:
-                model = self.tracking.client.get_registered_model(self.name)
-                found = ModelRecord({a: str(v) for a, v in model.aliases.items()}, model.tags)
+                found = ModelRecord.of(self.tracking.client.get_registered_model(self.name))
         if found and OWNER_TAG not in found.tags:
             raise InputError(
                 f"MLflow already has a model {self.name!r} that darwo did not create, and darwo "
@@ -240,27 +276,20 @@ class Registry:
         return found
 
     def _find(self, version: str) -> VersionRecord | None:
-        with self.tracking.guarded(), _allowing("RESOURCE_DOES_NOT_EXIST"):
-            if embedded := self.tracking.embedded_registry():
-                return embedded.version(self.name, version)
+        with self.tracking.guarded(), allowing("RESOURCE_DOES_NOT_EXIST"):
+            index, version = self._index(), str(version)
+            if not (version.isascii() and version.isdigit()):
+                return None
+            if index and (version in index.versions or int(version) >= index.complete_from):
+                return index.versions.get(version)
             if self.tracking.exists:
-                one = self.tracking.client.get_model_version(self.name, version)
-                return VersionRecord(one.creation_timestamp, one.run_id, one.source or "", one.tags)
+                return VersionRecord.of(self.tracking.client.get_model_version(self.name, version))
         return None
 
-    def _version(self, version: str) -> VersionRecord:
+    def record(self, version: str) -> VersionRecord:
         if found := self._find(version):
             return found
         raise InputError(f"The model {self.name!r} has no version {version}. See `darwo status`.")
-
-
-@contextmanager
-def _allowing(error_code: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if getattr(error, "error_code", None) != error_code:
-            raise
 
 
 def _read(version: str, folder: Path) -> Model:

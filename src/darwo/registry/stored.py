@@ -1,13 +1,12 @@
 """A model as an MLflow folder: JSON, no pickle. `mlflow.pyfunc` loads it through this module."""
 
-import warnings
+import re
 from dataclasses import dataclass
-from importlib.metadata import version as installed_version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+import yaml
 
 from darwo.errors import StoreError
 from darwo.ranking.columns import IMPRESSION_ID, LABELS, REQUEST_COLUMNS
@@ -28,6 +27,8 @@ READING_FILE = "reading.json"
 """The settings with which `predict` reads a frame: the training project's."""
 VERSION_FILE = "version.txt"
 """Filled in after registration, since the registry chooses the number."""
+
+_LOADERS = re.compile(rb"loader_module: darwo(_model|\.registry\.stored)\b")
 
 
 class BrokenModelError(StoreError):
@@ -57,33 +58,33 @@ def read_model(folder: Path) -> Model:
     for name in ("MLmodel", *(f"{DATA}/{n}" for n in (MODEL_FILE, READING_FILE, VERSION_FILE))):
         if not (folder / name).is_file():
             raise BrokenModelError(f"Its {name} is missing. Use a model that `darwo train` made.")
-    if f"loader_module: {__name__}".encode() not in (folder / "MLmodel").read_bytes():
+    if not _LOADERS.search((folder / "MLmodel").read_bytes()):
         raise BrokenModelError("Its MLmodel is damaged, or names another loader. Train again.")
     return decode_model((folder / DATA / MODEL_FILE).read_bytes())
 
 
 def write_model(folder: Path, model: Model, settings: Settings) -> None:
     """Save into a new folder."""
-    from mlflow import pyfunc
+    from mlflow.models import Model as MlflowModel
+    from mlflow.pyfunc import add_to_model
+
+    from darwo.registry.model_code import CODE, LOADER, write_code
 
     stored = msgspec.json.encode(model)
     decode_model(stored)  # JSON has no NaN: fail now rather than when the model is needed.
-    with TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*An input example was not provided")
-        data = Path(scratch, Path(DATA).name)
-        data.mkdir()
-        (data / MODEL_FILE).write_bytes(stored)
-        reading = settings.model_dump_json(include={"columns", "reading"}, exclude_defaults=True)
-        (data / READING_FILE).write_text(reading, "utf-8")
-        (data / VERSION_FILE).touch()
-        pyfunc.save_model(
-            folder,
-            loader_module=__name__,
-            data_path=data,
-            signature=_signature(settings),
-            pip_requirements=[f"darwo=={installed_version('darwo')}"],
-            uv_project_path=scratch,  # Or MLflow copies in the current folder's uv project.
-        )
+    (data := folder / DATA).mkdir(parents=True)
+    (data / MODEL_FILE).write_bytes(stored)
+    reading = settings.model_dump_json(include={"columns", "reading"}, exclude_defaults=True)
+    (data / READING_FILE).write_text(reading, "utf-8")
+    (data / VERSION_FILE).touch()
+    write_code(folder)
+
+    described = MlflowModel(signature=_signature(settings))
+    add_to_model(described, LOADER, DATA, CODE, "conda.yaml", "python_env.yaml")
+    # This field of MLmodel says that a model checks its own input. MLflow's check would refuse
+    # integer ids and prices, and silently drop a column headed `Fee Rate`.
+    fields = described.to_dict() | {"is_signature_from_type_hint": True}
+    (folder / "MLmodel").write_text(yaml.safe_dump(fields), "utf-8")
 
 
 def _signature(settings: Settings) -> "ModelSignature":
@@ -110,11 +111,7 @@ def _signature(settings: Settings) -> "ModelSignature":
         ColSpec("string", "model_version"),
         ColSpec("boolean", "degraded"),
     ]
-    signature = ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
-    # This is how MLflow marks a model that checks its own input. MLflow's check would refuse
-    # integer ids and prices, and silently drop a column headed `Fee Rate`.
-    signature._is_signature_from_type_hint = True
-    return signature
+    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
 
 
 @dataclass(frozen=True)
@@ -127,6 +124,8 @@ class _Scorer:
 
         from darwo.tables.frame import score_frame
 
+        if isinstance(frame, dict) and frame.keys() - {"index"} == {"columns", "data"}:
+            frame = pd.DataFrame(**frame)  # MLflow's server hands over `dataframe_split` as it is.
         return score_frame(self.decider, pd.DataFrame(frame), self.settings)
 
 

@@ -9,33 +9,40 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from darwo.errors import DarwoError, StoreError
 from darwo.frameworks import cause_of, discreetly, redacted
 from darwo.project import Project
+from darwo.registry.artifacts import OwnArtifacts, ServedArtifacts
 from darwo.registry.embedded import Embedded
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+    from mlflow.entities import Experiment
 
 OWNER_TAG = "darwo.owned"
 """Marks the experiment and the registered model that darwo created. It leaves others alone."""
-
-_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+UNSEEN = ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED")
+"""A server with access control refuses a question about what does not exist yet."""
 
 
 class Tracking:
-    """Making one costs nothing. The first use of `client` creates the embedded database."""
+    """Making one costs nothing. The first use of `client` creates the embedded database.
 
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self._embedded = Embedded(project.state)
+    With `look_only`, reading through it changes no store, not even by a migration.
+    """
+
+    def __init__(self, project: Project, look_only: bool = False) -> None:
+        self.project, self._look_only = project, look_only
+        own = Embedded(project.state, project.settings.model_name, look_only)
         environment = {} if project.settings.embedded else os.environ
-        self.uri = environment.get("MLFLOW_TRACKING_URI") or self._embedded.uri
+        self.uri = environment.get("MLFLOW_TRACKING_URI") or own.uri
         """May hold a password: show `shown_uri`."""
         self.registry_uri = environment.get("MLFLOW_REGISTRY_URI") or self.uri
+        self._own = own if self.uri == own.uri else None
+        self.embedded = self._own if self.registry_uri == own.uri else None
+        """The project's own stores, if they hold both the runs and the model."""
+        self._depth = 0
 
     @property
     def shown_uri(self) -> str:
@@ -52,45 +59,59 @@ class Tracking:
     @property
     def exists(self) -> bool:
         """False when nothing was ever stored, so that reading need not create anything."""
-        embedded = self._embedded
-        return {self.uri, self.registry_uri} != {embedded.uri} or embedded.database.exists()
-
-    def embedded_registry(self) -> Embedded | None:
-        """The project's own database, if it exists and is the registry. Call inside `guarded()`."""
-        if self.registry_uri != self._embedded.uri or not self._embedded.database.exists():
-            return None
-        self._embedded.open()
-        return self._embedded
+        if self.embedded:
+            return self.embedded.database.exists()
+        return not self._look_only or self._servers_are_filled
 
     @cached_property
     def client(self) -> "MlflowClient":
         """Make its calls inside `guarded()`."""
         with self.guarded():
+            own = self._own.client if self._own else None
+            if own and self.embedded:
+                return own
             from mlflow import MlflowClient
 
-            for uri in {self.uri, self.registry_uri}:
-                if uri == self._embedded.uri:
-                    self._embedded.open()
-                elif urlsplit(uri).scheme.partition("+")[0] in _DATABASES:
-                    _check_database(uri)
-            return MlflowClient(self.uri, self.registry_uri)
+            self._servers_are_filled  # noqa: B018 - It raises at once where MLflow would wait.
+            return MlflowClient(own.tracking_uri if own else self.uri, self.registry_uri)
+
+    @cached_property
+    def _servers_are_filled(self) -> bool:
+        with self.guarded():
+            from darwo.registry.servers import check_server
+
+            theirs = {self.registry_uri} if self._own else {self.uri, self.registry_uri}
+            return all(list(map(check_server, theirs)))
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """Turns a failure of MLflow or of its many drivers into a StoreError with no password."""
         try:
-            with discreetly():
+            with discreetly(), self._then_indexed():
                 yield
         except DarwoError:
             raise
         except Exception as error:
-            remedy = (
-                f"Check that {self.project.state} is writable and that its disk has room"
-                if self.uri == self.registry_uri == self._embedded.uri
-                else "Check that it is running, and MLFLOW_TRACKING_URI and its credentials"
-            )
+            if self.embedded:
+                remedy = f"Check that {self.project.state} is writable and that its disk has room"
+            elif getattr(error, "error_code", None) == "PERMISSION_DENIED":
+                remedy = "Ask its administrator for the right to edit darwo's model and experiment"
+            else:
+                remedy = "Check that it is running, and MLFLOW_TRACKING_URI and its credentials"
             where = " and ".join(map(redacted, dict.fromkeys([self.uri, self.registry_uri])))
             raise StoreError(f"MLflow at {where} failed: {cause_of(error)}. {remedy}.") from None
+
+    @contextmanager
+    def _then_indexed(self) -> Iterator[None]:
+        """When the outermost of these ends, the next command can do without importing MLflow."""
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+        if self.embedded and not self._depth:
+            with suppress(Exception), discreetly():  # Without an index, MLflow itself is asked.
+                self.embedded.refresh_index()
 
     @cached_property
     def experiment_id(self) -> str:
@@ -103,12 +124,12 @@ class Tracking:
         if not self.exists:
             return None
         with self.guarded():
-            found = map(self.client.get_experiment_by_name, self._experiment_names())
+            found = map(self._experiment_named, self._experiment_names())
             ours = next((one for one in found if one and OWNER_TAG in one.tags), None)
         if ours and ours.lifecycle_stage == "deleted":
             raise StoreError(
                 f"The MLflow experiment {ours.name!r} was deleted. Restore it with "
-                f"`mlflow experiments restore -x {ours.experiment_id}`, or change model_name."
+                f"`mlflow experiments restore -x {ours.experiment_id}`, or set experiment_name."
             )
         return ours.experiment_id if ours else None
 
@@ -124,35 +145,38 @@ class Tracking:
         tags = dict(tags or {})
         if parent:
             tags["mlflow.parentRunId"] = parent if isinstance(parent, str) else parent.id
-        with self.guarded():
-            created = self.client.create_run(self.experiment_id, run_name=name, tags=tags)
-        run = Run(self, created.info.run_id)
-        try:
-            run.log(params=params)
-            yield run
-        except BaseException as error:
-            with suppress(DarwoError):
-                run.end("FAILED" if isinstance(error, Exception) else "KILLED")
-            raise
-        run.end("FINISHED")
+        with self._then_indexed():
+            with self.guarded():
+                created = self.client.create_run(self.experiment_id, run_name=name, tags=tags)
+            run = Run(self, created.info.run_id)
+            try:
+                run.log(params=params)
+                yield run
+            except BaseException as error:
+                with suppress(DarwoError):
+                    run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+                raise
+            run.end("FINISHED")
 
-    def artifacts_at(self, uri: str) -> "ArtifactRepository":
-        """Not through the client, whose cache by run id would confuse a project with its copy."""
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    def own_folder(self, artifact_uri: str) -> Path | None:
+        """The artifact's path, if it is in the project's folder."""
+        return self._own.folder(artifact_uri) if self._own else None
 
-        if self.uri == self._embedded.uri:
-            uri = self._embedded.located(uri)
-        return get_artifact_repository(uri, self.uri, self.registry_uri)
+    def _experiment_named(self, name: str) -> "Experiment | None":
+        with allowing(*UNSEEN):
+            return self.client.get_experiment_by_name(name)
+        return None
 
     def _experiment_names(self) -> tuple[str, str]:
         """The second serves where somebody else has the first."""
-        name = self.project.settings.model_name
+        settings = self.project.settings
+        name = getattr(settings, "experiment_name", None) or settings.model_name
         return name, f"{name} (darwo)"
 
     def _create_experiment(self) -> str:
         from mlflow.exceptions import MlflowException
 
-        location = f"{self._embedded.artifacts}/runs" if self.uri == self._embedded.uri else None
+        location = f"{self._own.artifacts}/runs" if self._own else None
         for name in self._experiment_names():
             try:
                 return self.client.create_experiment(name, location, {OWNER_TAG: "true"})
@@ -163,7 +187,7 @@ class Tracking:
                     return created_meanwhile
         raise StoreError(
             f"The MLflow experiments {self._experiment_names()} belong to somebody else. "
-            "Set another model_name in darwo.toml."
+            "Set experiment_name in darwo.toml."
         )
 
 
@@ -175,10 +199,10 @@ class Run:
     def log(
         self, params: Mapping[str, Any] | None = None, metrics: Mapping[str, float] | None = None
     ) -> None:
-        from mlflow.entities import Metric, Param
-
         now = int(time.time() * 1000)
         with self.tracking.guarded():
+            from mlflow.entities import Metric, Param
+
             self.tracking.client.log_batch(
                 self.id,
                 [Metric(name, float(value), now, 0) for name, value in (metrics or {}).items()],
@@ -194,23 +218,18 @@ class Run:
         with self.tracking.guarded():
             self.tracking.client.set_terminated(self.id, status)
 
-    def artifacts(self) -> "ArtifactRepository":
+    def artifacts(self) -> OwnArtifacts | ServedArtifacts:
         """Make its calls inside `tracking.guarded()`."""
-        return self.tracking.artifacts_at(self.tracking.client.get_run(self.id).info.artifact_uri)
+        uri = self.tracking.client.get_run(self.id).info.artifact_uri
+        own = self.tracking.own_folder(uri)
+        return OwnArtifacts(own) if own else ServedArtifacts(self.tracking.client, self.id, uri)
 
 
-def _check_database(uri: str) -> None:
-    """MLflow would retry a dead database for 100 s, and migrate a team's older one in place."""
-    import sqlalchemy
-    from mlflow.store.db import utils
-
-    if uri.startswith("sqlite") and not Path(sqlalchemy.make_url(uri).database or "").is_file():
-        return
+@contextmanager
+def allowing(*error_codes: str) -> Iterator[None]:
+    """Suppresses MLflow's errors with these codes."""
     try:
-        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
-    except ImportError as error:
-        raise StoreError(
-            f"MLflow at {redacted(uri)} needs a database driver: install {error.name}."
-        ) from None
-    if utils._has_mlflow_tables(engine):
-        utils._verify_schema(engine)
+        yield
+    except Exception as error:
+        if getattr(error, "error_code", None) not in error_codes:
+            raise

@@ -15,4 +15,8 @@ class FeatureSettings(Section):
     max_online_keys: int = Field(default=250_000, ge=1)
     """The most seed items that a training materialises, busiest first."""
     feast_project: str | None = Field(default=None, pattern=r"^[A-Za-z0-9]\w*$", examples=["darwo"])
-    """The Feast project for darwo's views. Unset: the one in feature_store.yaml."""
+    """The Feast project for darwo's views. Unset: yours, followed by `_darwo`."""
+    on_demand_view: bool = False
+    """Put the recall-set view in your own registry too. Feast up to 0.65 then needs darwo."""
+    rollback_depth: int = Field(default=5, ge=1, le=100)
+    """How many earlier champions' trainings keep their histories, for a complete rollback."""
