@@ -53,7 +53,7 @@ def rehearse(project: Project) -> None:
 
 
 def publish(project: Project, snapshots: Snapshots, history_set: str = "") -> None:
-    """Replace one set's offline files and online rows, and apply its views. No other set changes."""
+    """Replace one set's offline files and online rows, and apply its views. Others stay."""
     defined = views.define(project.settings, project.state, history_set)
     with _publishing(project):
         online = Online(project, PATIENT_SECONDS)

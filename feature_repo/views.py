@@ -61,7 +61,7 @@ def define(settings: Settings, folder: Path, history_set: str = "") -> Views:
 
 
 def published(project: Project) -> list[FeatureView]:
-    """The views of each named set that was published from this folder into its own Feast project."""
+    """The views of each named set that this folder published into its repository's project."""
     if feast_projects(project)[0] != read_config(project)["project"]:
         return []
     stem = f"{view_names(project.settings)[0]}_"

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -123,6 +123,12 @@ class PostgreSQL(Server):
     def uri(self):
         return f"postgresql+psycopg2://mlflow:{self.password}@127.0.0.1:{self.port}/postgres"
 
+    def online_store(self):
+        """As a feature_store.yaml names it."""
+        login = {"user": "mlflow", "password": self.password, "database": "postgres"}
+        address = {"host": "127.0.0.1", "port": self.port, "sslmode": "disable"}
+        return {"type": "postgres", "db_schema": "public", **address, **login}
+
     def command(self):
         address = ["-h", "127.0.0.1", "-p", self.port, "-k", ""]
         return [self.programs / "postgres", "-D", "data", "-F", *address]
@@ -132,26 +138,68 @@ class PostgreSQL(Server):
         return subprocess.run(ask).returncode == 0
 
 
-class MLflow(Server):
+class WebServer(Server):
+    @property
+    def uri(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def answers(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.uri}/health", trust_env=False).is_success
+
+
+class FeatureServer(WebServer):
+    """`feast serve`, on the repository in its folder."""
+
+    def command(self):
+        feast = Path(sys.executable).with_name("feast")
+        return [feast, "serve", "--host", "127.0.0.1", "--port", self.port]
+
+
+class MLflow(WebServer):
     """A tracking server that also serves the artifacts."""
 
-    def __init__(self, folder, database):
+    def __init__(self, folder, database_uri):
         super().__init__(folder)
-        self.database = database
-        self.uri = f"http://127.0.0.1:{self.port}"
+        self.database_uri = database_uri
         self.options = {"env": os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}}
 
     def command(self):
         return [
             *(sys.executable, "-m", "mlflow", "server", "--workers", 1),
             *("--host", "127.0.0.1", "--port", self.port),
-            *("--backend-store-uri", self.database.uri),
+            *("--backend-store-uri", self.database_uri),
             *("--artifacts-destination", self.folder / "artifacts"),
         ]
 
-    def answers(self):
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{self.uri}/health", trust_env=False).is_success
+
+class GuardedMLflow(MLflow):
+    """With basic authentication, and no permission but on what a user created."""
+
+    def __init__(self, folder):
+        super().__init__(folder, f"sqlite:///{folder}/mlflow.db")
+        (self.folder / "auth.ini").write_text(
+            "[mlflow]\ndefault_permission = NO_PERMISSIONS\n"
+            f"database_uri = sqlite:///{folder}/auth.db\n"
+            f"admin_username = admin\nadmin_password = {self.password}\n"
+        )
+        self.options["env"] |= {
+            "MLFLOW_AUTH_CONFIG_PATH": str(self.folder / "auth.ini"),
+            "MLFLOW_FLASK_SERVER_SECRET_KEY": self.password,
+        }
+
+    def command(self):
+        return [*super().command(), "--app-name", "basic-auth"]
+
+    def add_user(self, name):
+        httpx.post(
+            f"{self.uri}/api/2.0/mlflow/users/create",
+            json={"username": name, "password": self.password},
+            auth=("admin", self.password),
+            trust_env=False,
+            timeout=60,
+        ).raise_for_status()
+        return name
 
 
 @pytest.fixture
@@ -163,14 +211,22 @@ def redis_server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def mlflow_server(tmp_path_factory):
-    """Shared, so give each test a model_name of its own, and leave the server running."""
+def postgresql_server():
+    """Shared, so give each test names of its own, and leave the server running."""
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
-    if not any(found) or not find_spec("psycopg2"):
-        pytest.skip("PostgreSQL or psycopg2 is not installed")
+    if not any(found) or not find_spec("psycopg2") or not find_spec("psycopg"):
+        pytest.skip("PostgreSQL, psycopg or psycopg2 is not installed")
     programs = Path(next(filter(None, found))).resolve().parent
-    with ExitStack() as stack:
-        # Not under pytest's folder, which only the user who runs the tests may enter.
-        folder = stack.enter_context(TemporaryDirectory(prefix="darwo-postgres-"))
-        database = stack.enter_context(PostgreSQL(folder, programs))
-        yield stack.enter_context(MLflow(tmp_path_factory.mktemp("mlflow"), database))
+    # Not under pytest's folder, which only the user who runs the tests may enter.
+    with (
+        TemporaryDirectory(prefix="darwo-postgres-") as folder,
+        PostgreSQL(folder, programs) as server,
+    ):
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory, postgresql_server):
+    """Shared, so give each test a model_name of its own, and leave the server running."""
+    with MLflow(tmp_path_factory.mktemp("mlflow"), postgresql_server.uri) as server:
+        yield server

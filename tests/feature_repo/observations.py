@@ -55,7 +55,7 @@ def assert_same(found, expected, age_days=1e-9):
         assert abs(found[-1] - expected[-1]) < age_days
 
 
-def published(project, log):
+def published(project, log, history_set=""):
     with snapshots_of(log, project.settings) as snapshots:
-        publish(project, snapshots)
+        publish(project, snapshots, history_set)
     return log

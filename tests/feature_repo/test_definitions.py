@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,9 @@ from feast.types import Float64
 
 from darwo.errors import InputError, StoreError
 from darwo.feature_repo import views
-from darwo.feature_repo.config import read_config, repo_config
+from darwo.feature_repo.config import feast_projects, repo_config
 from darwo.feature_repo.export import export
+from darwo.feature_repo.history import DAY, now
 from darwo.feature_repo.online import Online
 from darwo.project import Project
 from darwo.ranking.aggregates import AGGREGATE_NAMES
@@ -100,25 +102,96 @@ def test_feasts_own_retrieval_materialisation_and_push_agree_with_darwo(tmp_path
     np.testing.assert_array_equal(Online(project).read(["007"], [])[0][0][:-1], ours[:-1])
 
 
+def stores_of(kind, folder, request):
+    if kind == "files":
+        return {}
+    server = request.getfixturevalue("redis_server")
+    address = f"127.0.0.1:{server.port},password={server.password}"
+    return {
+        "online_store": {"type": "redis", "connection_string": address},
+        "registry": {"registry_type": "sql", "path": f"sqlite:///{folder}/registry.db"},
+    }
+
+
 @pytest.mark.parametrize("stores", ["files", "redis and sql"])
 def test_joining_a_project_leaves_its_views_and_their_values_untouched(stores, tmp_path, request):
-    config = {}
-    if stores != "files":
-        server = request.getfixturevalue("redis_server")
-        address = f"127.0.0.1:{server.port},password={server.password}"
-        config["online_store"] = {"type": "redis", "connection_string": address}
-        config["registry"] = {"registry_type": "sql", "path": f"sqlite:///{tmp_path}/registry.db"}
-    project = configured(tmp_path, **config)
+    project = configured(tmp_path, **stores_of(stores, tmp_path, request))
     before, text = team_view(tmp_path), (tmp_path / "feature_store.yaml").read_text()
     for _ in range(2):
         published(project, spread(30, 1))
 
     store = FeatureStore(str(tmp_path))
-    assert len(store.list_all_feature_views()) == 4
+    assert len(store.list_all_feature_views()) == 1
     assert store.get_feature_view("sales").to_proto() == before
     assert store.get_online_features(["sales:sold"], [{"seed_item_id": 7}]).to_dict()["sold"] == [3]
     assert (tmp_path / "feature_store.yaml").read_text() == text
     assert Online(project).read(["7"], [])[0][0] is not None
+
+
+def feast_apply(folder, definitions="# None.\n"):
+    (folder / "repository.py").write_text(definitions)
+    feast = Path(sys.executable).with_name("feast")
+    applied = subprocess.run([feast, "apply"], cwd=folder, capture_output=True, text=True)
+    assert applied.returncode == 0, applied.stderr
+
+
+def in_format_1(project, monkeypatch):
+    """As release 0.1.0 published: in the team's own project, with the on-demand view."""
+    settings = Settings(features={"feast_project": "shop", "on_demand_view": True})
+    with monkeypatch.context() as patch:
+        patch.setitem(views._TAGS, views.FORMAT_TAG, "1")
+        published(Project(project.root, settings), spread(30, 1))
+
+
+@pytest.mark.parametrize("stores", ["files", "redis and sql"])
+def test_histories_outlive_the_upgrade_and_a_teams_apply(stores, tmp_path, request, monkeypatch):
+    def stored(history_set):
+        seeds, categories = Online(project).read(["7"], [("US", "mugs")], history_set)
+        return np.array(seeds + categories)[:, :-1].tolist()
+
+    project = configured(tmp_path, **stores_of(stores, tmp_path, request))
+    in_format_1(project, monkeypatch)
+    unpushed = stored("")
+    Online(project).push(spread(30, 1, now() - DAY))
+    before = stored("")
+    assert before != unpushed
+
+    published(project, spread(30, 1, random=1), "a_1")
+    assert not FeatureStore(str(tmp_path)).list_on_demand_feature_views()
+    challenger = stored("a_1")
+    feast_apply(tmp_path)
+    assert not FeatureStore(str(tmp_path)).list_all_feature_views()
+    assert (stored(""), stored("a_1")) == (before, challenger)
+
+
+def test_a_team_that_asks_gets_every_view_in_its_project_and_can_keep_them(tmp_path):
+    (tmp_path / "darwo.toml").write_text("[features]\nfeast_project='shop'\non_demand_view=true")
+    configured(tmp_path)
+    project = Project.open(tmp_path)
+    published(project, spread(30, 1), "a_1")
+    assert FeatureStore(str(tmp_path)).get_on_demand_feature_view("darwo_recall_set")
+    feast_apply(tmp_path, "from darwo.feature_repo.definitions import *")
+    assert FeatureStore(str(tmp_path)).get_feature_view("darwo_seed_history_a_1")
+    assert Online(project).read(["7"], [], "a_1")[0][0] is not None
+
+
+def test_an_old_feast_without_darwo_opens_the_shared_registry(tmp_path, monkeypatch):
+    if not (python := os.environ.get("DARWO_OLD_FEAST")):
+        pytest.skip("set DARWO_OLD_FEAST to a Python with Feast 0.65 or older: see `make oldest`")
+    script = (
+        "import sys; sys.modules['darwo'] = None; from feast import FeatureStore\n"
+        "FeatureStore('.').list_all_feature_views()"
+    )
+
+    def opened():
+        return subprocess.run([python, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+
+    registry = {"registry_type": "sql", "path": f"sqlite:///{tmp_path}/registry.db"}
+    project = configured(tmp_path, registry=registry)
+    in_format_1(project, monkeypatch)
+    assert "darwo" in opened().stderr, "the on-demand view harms nobody, so this shows nothing"
+    published(project, spread(30, 1), "a_1")
+    assert (ended := opened()).returncode == 0, ended.stderr
 
 
 def test_only_darwos_own_histories_are_exported(tmp_path):
@@ -133,13 +206,16 @@ def test_only_darwos_own_histories_are_exported(tmp_path):
 
 
 def test_a_foreign_view_with_darwos_name_is_refused(tmp_path):
-    project = configured(tmp_path)
+    project = configured(tmp_path, {"features": {"feast_project": "shop"}})
     team_view(tmp_path, "darwo_seed_history")
     before = (tmp_path / "data" / "registry.db").read_bytes()
     with pytest.raises(InputError, match="did not create"):
         published(project, spread(5, 1))
     assert (tmp_path / "data" / "registry.db").read_bytes() == before
-    published(Project(tmp_path, Settings(model_name="ads-eu")), spread(5, 1))
+    published(
+        Project(tmp_path, Settings(model_name="ads-eu", features=project.settings.features)),
+        spread(5, 1),
+    )
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
@@ -153,7 +229,7 @@ def test_a_newer_format_is_refused(tmp_path, monkeypatch):
 def test_a_warehouse_project_is_not_given_views_that_it_cannot_materialise(tmp_path):
     project = configured(tmp_path, offline_store={"type": "bigquery", "dataset": "features"})
     published(project, spread(30, 1))
-    assert read_config(project)["project"] == "shop_darwo"
+    assert feast_projects(project) == ["shop_darwo"]
     assert Online(project).read(["7"], [])[0][0] is not None
 
 

@@ -1,16 +1,24 @@
+import re
+import secrets
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from darwo.errors import StoreError
+from darwo.feature_repo.config import set_family
 from darwo.feature_repo.export import export
 from darwo.feature_repo.history import DAY, Observed, now
 from darwo.feature_repo.online import Online
+from darwo.feature_repo.publish import rehearse
 from darwo.project import Project
 from darwo.ranking.profile import STAMP
 from darwo.settings.schema import Settings
@@ -26,21 +34,27 @@ from tests.feature_repo.observations import (
     published,
     spread,
 )
+from tests.servers import FeatureServer
 
 MINUTES = 10 / 1440
 MUGS = ("US", "mugs")
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 def project(request, tmp_path):
     if request.param == "redis":
         request.getfixturevalue("redis_server").configure(tmp_path / "project")
+    elif request.param == "postgres":
+        online = request.getfixturevalue("postgresql_server").online_store()
+        config = {"project": f"p{secrets.token_hex(4)}", "registry": "r.db", "online_store": online}
+        (tmp_path / "project").mkdir()
+        (tmp_path / "project" / "feature_store.yaml").write_text(yaml.safe_dump(config))
     return Project.open(tmp_path / "project")
 
 
-def assert_holds(project, log, at=None):
+def assert_holds(project, log, at=None, history_set=""):
     at = at or log.timestamp.max()
-    seeds, categories = Online(project).read([*SEEDS, "unseen"], CATEGORIES)
+    seeds, categories = Online(project).read([*SEEDS, "unseen"], CATEGORIES, history_set)
     for seed, found in zip([*SEEDS, "unseen"], seeds, strict=True):
         assert_same(found, history(log, of_seed(log, seed), at), MINUTES)
     for key, found in zip(CATEGORIES, categories, strict=True):
@@ -57,14 +71,13 @@ def test_an_old_log_is_live_until_its_ttl_and_training_again_revives_it(project,
     assert_holds(project, published(project, log))
 
 
-def test_an_overlapping_log_replaces_and_an_older_one_only_fills_gaps(project):
-    published(project, spread(100, 20, random=1))
-    log = published(project, spread(100, 20, YEAR_2011 + 10 * DAY, random=2))
-    assert_holds(project, log)
-
-    older = published(project, observed([YEAR_2011] * 2, ["7", "gone"], [MUGS] * 2))
-    assert_holds(project, log)
-    np.testing.assert_array_equal(Online(project).read(["gone"], [])[0][0][:-2], older.profile[1])
+def test_filling_a_set_again_leaves_nothing_of_its_past_and_changes_no_other(project):
+    served = published(project, spread(100, 20, random=1), "a_1")
+    published(project, observed([now()], ["unseen"], [MUGS]), "a_11")
+    older = published(project, spread(100, 20, random=2), "a_11")
+    assert_holds(project, older, history_set="a_11")
+    Online(project).push(spread(10, 1, now() - DAY), "a_11")
+    assert_holds(project, served, history_set="a_1")
 
 
 def test_pushes_late_and_at_once_add_up_to_the_history_of_all_impressions(project):
@@ -81,7 +94,7 @@ def test_a_push_continues_an_old_logs_history_and_outlives_a_retraining(project)
     log = published(project, observed([YEAR_2011], ["7"], [MUGS]))
     fresh = observed([now()], ["7"], [MUGS], random=1)
     Online(project).push(fresh)
-    published(project, log)
+    published(project, log, "2")
     (found,), _ = Online(project).read(["7"], [])
     np.testing.assert_allclose(found[:-2], (log.profile[0] + fresh.profile[0]) / 2, rtol=1e-2)
     assert found[-2] == pytest.approx(2, abs=0.01)
@@ -156,7 +169,7 @@ def test_an_export_reads_the_same_elsewhere_and_holds_no_password(project, tmp_p
     log = published(project, spread(50, 1))
     variables = export(project, tmp_path / "bento")
     if (own := project.root / "feature_store.yaml").exists():
-        password = own.read_text().partition("password=")[2].strip()
+        password = re.search(r"password[=: ]+(\w+)", own.read_text())[1]
         assert password not in (tmp_path / "bento" / "feature_store.yaml").read_text()
         assert variables == ["DARWO_ONLINE_STORE_PASSWORD"]
         monkeypatch.setenv(variables[0], password)
@@ -175,3 +188,36 @@ def test_the_time_zone_changes_nothing(tmp_path, monkeypatch):
         newer = published(project, spread(50, 0.1, log.timestamp.max() + 1, random=1))
     time.tzset()
     assert_holds(project, newer)
+
+
+def test_a_feature_server_takes_trainings_and_pushes_and_serves_any_set(tmp_path):
+    def configured(name, online_store, **features):
+        config = {"project": "shop", "registry": str(tmp_path / "registry.db")}
+        (tmp_path / name).mkdir()
+        text = yaml.safe_dump(config | {"online_store": online_store})
+        (tmp_path / name / "feature_store.yaml").write_text(text)
+        return Project(tmp_path / name, Settings(features=features))
+
+    team = configured("server", {"type": "sqlite"}, feast_project="shop")
+    direct = published(team, spread(50, 1, random=3), "a_1")
+    with FeatureServer(team.root) as server:
+        project = configured("client", {"type": "remote", "path": server.uri})
+        assert_holds(project, direct, history_set="a_1")
+        with pytest.raises(StoreError, match="feast apply"):
+            rehearse(project)
+        (team.root / "ads.py").write_text("from darwo.feature_repo.definitions import *")
+        feast = Path(sys.executable).with_name("feast")
+        subprocess.run([feast, "apply"], cwd=team.root, check=True, capture_output=True)
+        rehearse(project)
+
+        first, second = (set_family(project, None) + number for number in "12")
+        served = published(project, spread(50, 1, random=1), first)
+        start = now()
+        parts = [observed([start], ["7"], [MUGS]), spread(40, 3, start - 3 * DAY)]
+        published(project, parts[0], second)
+        Online(project).push(parts[1], second)
+        assert_holds(project, served, history_set=first)
+        seeds, _ = Online(project).read(["007"], [], second)
+        assert_same(seeds[0], history(parts[1], of_seed(parts[1], "007"), now()), MINUTES)
+    with pytest.raises(StoreError, match="running"):
+        rehearse(project)

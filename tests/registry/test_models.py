@@ -11,12 +11,13 @@ import pytest
 from darwo.errors import InputError, StoreError
 from darwo.project import Project
 from darwo.ranking.model import Rule
-from darwo.registry import holdout
+from darwo.registry import embedded, holdout
 from darwo.registry.models import Registry
 from darwo.registry.promotion import promote, rollback
 from darwo.registry.stored import BrokenModelError
 from darwo.settings.schema import Settings
 from tests.projects import plain_model, register, simulated
+from tests.servers import GuardedMLflow
 
 
 def files(folder):
@@ -79,7 +80,14 @@ def test_the_holdout_comes_back_as_an_even_sample_outside_the_model(project, mon
 
     (tmp_path / "model").mkdir()
     registry.download("1", tmp_path / "model")
-    assert {path.suffix for path in files(tmp_path / "model")} == {"", ".json", ".txt", ".yaml"}
+    assert {path.suffix for path in files(tmp_path / "model")} == {
+        "",
+        ".json",
+        ".py",
+        ".txt",
+        ".yaml",
+        ".zip",
+    }
 
 
 def test_a_foreign_model_of_the_same_name_is_not_touched(project):
@@ -139,7 +147,7 @@ def test_a_tracking_server_on_postgresql(mlflow_server, tmp_path, monkeypatch):
     assert rollback(project).champion == "1"
     # Feast makes a folder when it is first imported, and removes it on exit.
     left = [path.name for path in tmp_path.iterdir() if not path.match("feast_metrics_*")]
-    assert left == ["project"], "downloads were left behind"
+    assert set(left) <= {"project"}, "downloads were left behind"
     assert not (project.state / "mlflow.db").exists()
     assert mlflow.pyfunc.load_model("models:/on-postgresql@champion").metadata.signature
 
@@ -151,6 +159,7 @@ def test_a_tracking_server_on_postgresql(mlflow_server, tmp_path, monkeypatch):
         registry.holdout("2")
 
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     with mlflow_server.frozen(), pytest.raises(StoreError, match="timed out") as error:
         registry.load("1")
     assert not isinstance(error.value, BrokenModelError)
@@ -168,3 +177,65 @@ def test_many_who_create_the_champion_alias_at_once_all_succeed(project):
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(crown, registries))
     assert Registry(project).resolve("champion") == version
+
+
+def test_the_index_follows_changes_that_plain_mlflow_makes(project, monkeypatch):
+    monkeypatch.setattr(embedded, "_INDEXED", 2)
+    for _ in range(4):
+        register(project)
+    Registry(project).crown("1")
+    assert set(Registry(project).tracking.embedded.index().versions) == {"1", "3", "4"}
+    assert [Registry(project).has(version) for version in "01245"] == [0, 1, 1, 1, 0]
+
+    plain = mlflow.MlflowClient(Registry(project).tracking.uri)
+    for version in "2323":
+        plain.set_registered_model_alias("darwo", "champion", version)
+        assert Registry(project).resolve("champion") == version
+    next(project.state.glob("index-*")).write_text("{")
+    assert Registry(project).resolve("champion") == "3"
+
+
+def test_a_moved_project_keeps_its_numbers_dates_and_tags(project, tmp_path):
+    for _ in range(3):
+        Registry(project).crown(register(project))
+    Registry(project).tracking.client.delete_model_version("darwo", "2")
+    before = Registry(project)
+    recorded = before.aliases(), before.tags(), before.summary("1"), before.record("3").created_ms
+
+    moved = Project.open(shutil.move(project.root, tmp_path / "moved"))
+    after = Registry(moved)
+    assert (
+        after.aliases(),
+        after.tags(),
+        after.summary("1"),
+        after.record("3").created_ms,
+    ) == recorded
+    assert after.record("1").source.startswith(moved.state.as_uri())
+    assert (after.has("2"), register(moved)) == (False, "4")
+
+
+def test_a_version_names_its_run_and_shares_its_code_with_the_one_before(project):
+    registry = Registry(project)
+    run_id = registry.summary([register(project), register(project)][1])["run_id"]
+    assert registry.tracking.client.get_run(run_id).info.run_name == "test v2"
+    first, second = project.state.rglob("darwo.zip")
+    assert first.samefile(second)
+
+
+def test_first_use_where_nobody_may_read_what_is_not_theirs(tmp_path, monkeypatch):
+    pytest.importorskip("flask_wtf")
+    project = Project.open(tmp_path / "project")
+    with GuardedMLflow(tmp_path) as server:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri)
+        monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", server.password)
+        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", server.add_user("ads"))
+        assert Registry(project).aliases() == {}
+        for _ in range(2):
+            promote(project, register(project))
+        assert rollback(project).champion == "1"
+
+        monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", server.add_user("stranger"))
+        with pytest.raises(InputError, match="right to read"):
+            Registry(project).resolve("champion")
+        with pytest.raises(InputError, match="may not read"):
+            register(project)

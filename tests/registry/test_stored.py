@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 import mlflow
@@ -6,7 +9,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from mlflow.pyfunc import scoring_server
+from starlette.testclient import TestClient
 
 import darwo
 from darwo.project import Project
@@ -88,3 +94,48 @@ def test_the_current_folders_files_stay_out_of_the_model(tmp_path, monkeypatch):
         (tmp_path / name).touch()
     write_model(tmp_path / "model", plain_model(), Settings())
     assert not (tmp_path / "model" / "uv.lock").exists()
+
+
+def test_the_model_brings_its_code_and_asks_for_no_package_named_darwo(tmp_path):
+    model, log = plain_model(Rule(0.1, Prices(1.0, 0.5))), pa.concat_tables(simulate(5))
+    write_model(tmp_path / "model", model, Settings())
+    pq.write_table(log, tmp_path / "log.parquet")
+    for name in ("requirements.txt", "conda.yaml", "python_env.yaml"):
+        assert "darwo" not in (tmp_path / "model" / name).read_text()
+
+    # The same packages, without the files that make darwo importable.
+    (tmp_path / "site").mkdir()
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if "darwo" not in package.name:
+            (tmp_path / "site" / package.name).symlink_to(package)
+    script = (
+        "import sys; sys.path.append('site'); import mlflow.pyfunc, pandas as pd\n"
+        "scored = mlflow.pyfunc.load_model('model').predict(pd.read_parquet('log.parquet'))\n"
+        "assert 'darwo.zip' in sys.modules['darwo'].__file__\n"
+        "assert not {'bentoml', 'feast', 'matplotlib', 'xgboost'} & sys.modules.keys()\n"
+        "print(scored.weight.tolist())"
+    )
+    command = [sys.executable, "-I", "-S", "-c", script]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    ours = mlflow.pyfunc.load_model(str(tmp_path / "model")).predict(log.to_pandas())
+    assert json.loads(ended.stdout) == ours.weight.tolist()
+
+
+def test_mlflows_server_takes_each_of_its_forms(tmp_path):
+    write_model(tmp_path / "model", plain_model(Rule(0.1, Prices(1.0, 0.5))), Settings())
+    model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    log = pa.concat_tables(simulate(5)).to_pandas()[REQUIRED].assign(**{"Fee Rate": 0.02})
+    expected = list(map(list, model.predict(log).slate))
+    forms = [
+        {"json": {"dataframe_split": log.to_dict("split")}},
+        {"json": {"dataframe_split": log.to_dict("split", index=False)}},
+        {"json": {"dataframe_records": log.to_dict("records")}},
+        {"json": {"inputs": log.to_dict("list")}},
+        {"content": log.to_csv(index=False), "headers": {"content-type": "text/csv"}},
+    ]
+    with TestClient(scoring_server.init(model)) as client:
+        for form in forms:
+            answer = client.post("/invocations", **form)
+            assert answer.is_success, answer.text
+            assert [row["slate"] for row in answer.json()["predictions"]] == expected

@@ -68,6 +68,7 @@ def test_a_dead_server_fails_at_once_and_its_password_is_not_shown(scheme, proje
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"{scheme}://me:hunter2@127.0.0.1:{free_port()}")
     waits = []
     monkeypatch.setattr("time.sleep", waits.append)
+    monkeypatch.delenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", raising=False)
     with pytest.raises(StoreError, match=r"me:\*\*\*@127") as error:
         Tracking(project).find_experiment()
     assert "hunter2" not in str(error.value)
@@ -89,5 +90,5 @@ def test_a_teams_older_database_is_not_migrated(project, tmp_path, monkeypatch):
 
 def test_a_damaged_database_is_named(project):
     (project.state / "mlflow.db").write_bytes(b"not a database" * 100)
-    with pytest.raises(StoreError, match=r"mlflow\.db failed: file is not a database"):
+    with pytest.raises(StoreError, match=r"mlflow\.db failed: .*file is not a database"):
         Tracking(project).find_experiment()

@@ -1,5 +1,6 @@
 """`darwo.doctor`."""
 
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,8 @@ from darwo.results import Result
 if TYPE_CHECKING:
     import pandas as pd
 
-_DETAIL_COLUMN = 23
+_INDENT = 23
+_WRAPPER = textwrap.TextWrapper(80 - _INDENT, break_long_words=False, break_on_hyphens=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,14 +30,11 @@ class Checkup(Result):
 
     def describe(self) -> Iterator[str]:
         for one in self.checks:
-            yield textwrap.fill(
-                one.detail,
-                width=80,
-                initial_indent=f"{one.status:<9}{one.check}".ljust(_DETAIL_COLUMN),
-                subsequent_indent=" " * _DETAIL_COLUMN,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+            # A remedy starts a line of its own, so that its command is not broken.
+            sentences = re.split(r"(?<=\.) (?=[A-Z])", one.detail)
+            first, *rest = (line for sentence in sentences for line in _WRAPPER.wrap(sentence))
+            yield f"{one.status:<9}{one.check}".ljust(_INDENT) + first
+            yield from (" " * _INDENT + line for line in rest)
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, "checks": [one._asdict() for one in self.checks]}

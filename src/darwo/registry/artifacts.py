@@ -38,7 +38,7 @@ class ServedArtifacts:
 
 @dataclass(frozen=True)
 class OwnArtifacts:
-    """In the project's folder. MLflow records absolute paths, so in a copy it has the original's."""
+    """In the project's folder, though in a copy of it MLflow has the original's path."""
 
     root: Path
 

@@ -4,6 +4,7 @@ Only MLflow reads and writes the file's tables. Importing it takes longer than s
 so its answers about the model are kept in an index, which holds until the file changes.
 """
 
+import logging
 import os
 import re
 import secrets
@@ -156,13 +157,17 @@ class Embedded:
 def _client_of(database: Path) -> "MlflowClient":
     from mlflow import MlflowClient
 
-    default_artifacts = Path("mlruns")  # Some releases create it on opening any database.
-    was_there = default_artifacts.exists()
-    client = MlflowClient(_sqlite_uri(database), _sqlite_uri(database))
-    if not was_there:
-        with suppress(OSError):
-            default_artifacts.rmdir()
-    return client
+    # Some releases create ./mlruns on opening a database, and reset logging on migrating one.
+    stray, root = Path("mlruns"), logging.getLogger()
+    was_there, level, handlers = stray.exists(), root.level, root.handlers[:]
+    try:
+        return MlflowClient(_sqlite_uri(database), _sqlite_uri(database))
+    finally:
+        root.handlers[:] = handlers
+        root.setLevel(level)
+        if not was_there:
+            with suppress(OSError):
+                stray.rmdir()
 
 
 def _sqlite_uri(path: Path) -> str:
