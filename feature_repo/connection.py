@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -82,6 +83,7 @@ class _SQLite(Connection):
             config = repo_config(project, 0, online_store=online)
         self._opened = self._identity()
         super().__init__(project, config)
+        weakref.finalize(self, _close, self._store)
 
     @property
     def is_current(self) -> bool:
@@ -97,6 +99,13 @@ class _SQLite(Connection):
         status = self._file.stat()
         written = (status.st_mtime_ns, Path(f"{self._file}-wal").exists()) if self._copy else ()
         return status.st_ino, *written
+
+
+def _close(store: object) -> None:
+    """Feast never closes its connection, and only the last close folds the write-ahead log in."""
+    for held in vars(store).values():
+        if isinstance(held, sqlite3.Connection):
+            held.close()
 
 
 def _needs_a_copy(file: Path) -> bool:

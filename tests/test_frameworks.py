@@ -58,13 +58,10 @@ mlflow.MlflowClient.create_run = noting
 
 before = settings()
 import darwo.feature_repo.definitions
-from darwo.api.doctor import doctor
-from darwo.project import Project
-from darwo.training.train import train
-train(Project.open(policy="priced"), "log.parquet")
+darwo.train("log.parquet", policy="priced")
 darwo.promote(force=True)
 darwo.load()
-assert doctor().ok
+assert darwo.doctor().ok
 assert settings() == before, (settings(), before)
 assert switches == {"true"}, "usage data was not turned off"
 warnings.warn("the host's own", DeprecationWarning)

@@ -230,12 +230,10 @@ def test_first_use_where_nobody_may_read_what_is_not_theirs(tmp_path, monkeypatc
         monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", server.password)
         monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", server.add_user("ads"))
         assert Registry(project).aliases() == {}
-        for _ in range(2):
-            promote(project, register(project))
-        assert rollback(project).champion == "1"
+        assert Registry(project).load(register(project)) == plain_model()
 
         monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", server.add_user("stranger"))
         with pytest.raises(InputError, match="right to read"):
             Registry(project).resolve("champion")
         with pytest.raises(InputError, match="may not read"):
-            register(project)
+            Registry(project).create()

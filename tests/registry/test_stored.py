@@ -1,9 +1,11 @@
+import asyncio
 import json
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
+import httpx
 import mlflow
 import msgspec
 import numpy as np
@@ -12,7 +14,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from mlflow.pyfunc import scoring_server
-from starlette.testclient import TestClient
 
 import darwo
 from darwo.project import Project
@@ -59,7 +60,7 @@ def test_plain_pyfunc_scores_as_the_ranker_does(project, monkeypatch):
 
     signature = loaded.metadata.signature
     assert signature.outputs.input_names() == list(scored.columns)
-    assert "p_sale" in signature.inputs.required_input_names()
+    assert "p_sale" in signature.inputs.input_names()
     with pytest.raises(darwo.InputError, match="price"):
         loaded.predict(frame.drop(columns="price"))
 
@@ -126,6 +127,7 @@ def test_mlflows_server_takes_each_of_its_forms(tmp_path):
     write_model(tmp_path / "model", plain_model(Rule(0.1, Prices(1.0, 0.5))), Settings())
     model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
     log = pa.concat_tables(simulate(5)).to_pandas()[REQUIRED].assign(**{"Fee Rate": 0.02})
+    log["item_id"] = [f"{number:05}" for number in range(len(log))]
     expected = list(map(list, model.predict(log).slate))
     forms = [
         {"json": {"dataframe_split": log.to_dict("split")}},
@@ -134,8 +136,9 @@ def test_mlflows_server_takes_each_of_its_forms(tmp_path):
         {"json": {"inputs": log.to_dict("list")}},
         {"content": log.to_csv(index=False), "headers": {"content-type": "text/csv"}},
     ]
-    with TestClient(scoring_server.init(model)) as client:
-        for form in forms:
-            answer = client.post("/invocations", **form)
-            assert answer.is_success, answer.text
-            assert [row["slate"] for row in answer.json()["predictions"]] == expected
+    server = httpx.ASGITransport(scoring_server.init(model))
+    client = httpx.AsyncClient(transport=server, base_url="http://127.0.0.1")
+    for form in forms:
+        answer = asyncio.run(client.post("/invocations", **form))
+        assert answer.is_success, answer.text
+        assert [row["slate"] for row in answer.json()["predictions"]] == expected

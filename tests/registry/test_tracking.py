@@ -92,3 +92,8 @@ def test_a_damaged_database_is_named(project):
     (project.state / "mlflow.db").write_bytes(b"not a database" * 100)
     with pytest.raises(StoreError, match=r"mlflow\.db failed: .*file is not a database"):
         Tracking(project).find_experiment()
+
+
+def test_the_experiment_can_have_a_name_of_its_own(project):
+    tracking = Tracking(Project(project.root, Settings(experiment_name="/Shared/ads")))
+    assert tracking.client.get_experiment(tracking.experiment_id).name == "/Shared/ads"

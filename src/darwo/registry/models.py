@@ -89,13 +89,7 @@ class Registry:
         own = self.tracking.own_folder(self.record(version).source)
         with self.tracking.guarded(), allowing("RESOURCE_DOES_NOT_EXIST"):
             if own is None:
-                from mlflow.artifacts import download_artifacts
-
-                location = self.tracking.client.get_model_version_download_uri(self.name, version)
-                with TemporaryDirectory() as scratch:
-                    uri = self.tracking.uri
-                    found = download_artifacts(location, dst_path=scratch, tracking_uri=uri)
-                    shutil.copytree(found, folder, dirs_exist_ok=True)
+                self._fetch(version, folder)
             elif own.is_dir():
                 OwnArtifacts(own).download_artifacts("", str(folder))
         return _read(version, folder)
@@ -248,6 +242,16 @@ class Registry:
                     f"MLflow has a model {self.name!r} that you may not read. Ask its "
                     "administrator for access, or set another model_name in darwo.toml."
                 )
+
+    def _fetch(self, version: str, folder: Path) -> None:
+        from mlflow.artifacts import download_artifacts, list_artifacts
+
+        location = self.tracking.client.get_model_version_download_uri(self.name, version)
+        # Downloading what is gone fails as an outage does, and callers must tell the two apart.
+        if list_artifacts(location, tracking_uri=self.tracking.uri):
+            with TemporaryDirectory() as scratch:
+                got = download_artifacts(location, dst_path=scratch, tracking_uri=self.tracking.uri)
+                shutil.copytree(got, folder, dirs_exist_ok=True)
 
     def _share_code(self, source: str, version: str) -> None:
         """In the project's folder, versions with the same code keep one copy of it."""

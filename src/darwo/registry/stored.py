@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import yaml
 
 from darwo.errors import StoreError
 from darwo.ranking.columns import IMPRESSION_ID, LABELS, REQUEST_COLUMNS
@@ -81,24 +81,19 @@ def write_model(folder: Path, model: Model, settings: Settings) -> None:
 
     described = MlflowModel(signature=_signature(settings))
     add_to_model(described, LOADER, DATA, CODE, "conda.yaml", "python_env.yaml")
-    # This field of MLmodel says that a model checks its own input. MLflow's check would refuse
-    # integer ids and prices, and silently drop a column headed `Fee Rate`.
-    fields = described.to_dict() | {"is_signature_from_type_hint": True}
-    (folder / "MLmodel").write_text(yaml.safe_dump(fields), "utf-8")
+    described.save(folder / "MLmodel")
 
 
 def _signature(settings: Settings) -> "ModelSignature":
     from mlflow.models import ModelSignature
-    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+    from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
-    inputs = [
-        ColSpec(
-            "string" if column.kind == "text" else "double",
-            settings.columns.get(column.name, column.name),
-            required=column.required,
-        )
-        for column in (IMPRESSION_ID, *REQUEST_COLUMNS, *LABELS)
-    ]
+    # MLflow refuses a frame of other types than these, and drops the columns that are not listed.
+    # darwo checks its own input, so each column is optional, of any type, and in each spelling.
+    columns = (IMPRESSION_ID, *REQUEST_COLUMNS, *LABELS)
+    names = [settings.columns.get(column.name, column.name) for column in columns]
+    spelt = dict.fromkeys([*names, "candidates", *chain(*map(_spellings, names))])
+    inputs = [ColSpec(AnyType(), name, required=False) for name in spelt]
     outputs = [
         ColSpec("string", "impression_id"),
         ColSpec("double", "weight"),
@@ -114,6 +109,14 @@ def _signature(settings: Settings) -> "ModelSignature":
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
 
 
+def _spellings(name: str) -> list[str]:
+    """FEE_RATE, fee rate, Fee rate, Fee Rate, FeeRate and feeRate."""
+    words = name.replace("_", " ")
+    joined = words.title().replace(" ", "")
+    camel = joined[:1].lower() + joined[1:]
+    return [name.upper(), words, words.capitalize(), words.title(), joined, camel]
+
+
 @dataclass(frozen=True)
 class _Scorer:
     decider: "Decider"
@@ -124,8 +127,6 @@ class _Scorer:
 
         from darwo.tables.frame import score_frame
 
-        if isinstance(frame, dict) and frame.keys() - {"index"} == {"columns", "data"}:
-            frame = pd.DataFrame(**frame)  # MLflow's server hands over `dataframe_split` as it is.
         return score_frame(self.decider, pd.DataFrame(frame), self.settings)
 
 

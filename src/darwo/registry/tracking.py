@@ -170,7 +170,7 @@ class Tracking:
     def _experiment_names(self) -> tuple[str, str]:
         """The second serves where somebody else has the first."""
         settings = self.project.settings
-        name = getattr(settings, "experiment_name", None) or settings.model_name
+        name = settings.experiment_name or settings.model_name
         return name, f"{name} (darwo)"
 
     def _create_experiment(self) -> str:
