@@ -127,7 +127,7 @@ def test_mlflows_server_takes_each_of_its_forms(tmp_path):
     write_model(tmp_path / "model", plain_model(Rule(0.1, Prices(1.0, 0.5))), Settings())
     model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
     log = pa.concat_tables(simulate(5)).to_pandas()[REQUIRED].assign(**{"Fee Rate": 0.02})
-    log["item_id"] = [f"{number:05}" for number in range(len(log))]
+    log["item_id"] = [f"i{number}" for number in range(len(log))]
     expected = list(map(list, model.predict(log).slate))
     forms = [
         {"json": {"dataframe_split": log.to_dict("split")}},

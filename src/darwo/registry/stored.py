@@ -127,7 +127,15 @@ class _Scorer:
 
         from darwo.tables.frame import score_frame
 
-        return score_frame(self.decider, pd.DataFrame(frame), self.settings)
+        return score_frame(self.decider, pd.DataFrame(frame).apply(_narrowed), self.settings)
+
+
+def _narrowed(column: "pd.Series") -> "pd.Series":
+    """MLflow widens float32, which darwo reads as the decimals that it stands for."""
+    if column.dtype != "float64" or not (column % 1 > 0).any() or column.abs().max() > 2**24:
+        return column
+    narrow = column.astype("float32")
+    return narrow if narrow.astype("float64").equals(column) else column
 
 
 def _load_pyfunc(data_path: str) -> _Scorer:
