@@ -125,7 +125,7 @@ class Handler:
         return Answered(arm, decision)
 
     def _record(self, endpoint: str, served: Served) -> None:
-        _, context, _, (arm, decision, expected), shadow = served
+        _, context, _, (arm, decision, expected, _), shadow = served
         metrics.count_decision(endpoint, arm, decision)
         segment = text(context.placement), text(context.marketplace)
         self._tally.add(arm, *segment, expected)
@@ -171,15 +171,12 @@ class Handler:
 def decide(router: Router, request: RerankRequest) -> Served:
     arm, columns = router.arm_of(text(request.unit_id)), candidates.from_request(request.candidates)
     labels = text(request.marketplace), text(request.category), text(request.placement)
-    decision, expected = arm.decider.appraise(*columns, *labels, request.slots)
-    decision.arm = arm.name
-    shadow = router.shadow and Answered(
-        router.shadow, *router.shadow.decider.appraise(*columns, *labels, request.slots)
-    )
+    answer = Answered(arm, *arm.decider.appraise(*columns, *labels, request.slots))
+    answer.decision.arm, shadow = arm.name, None
+    if trial := router.shadow:
+        shadow = Answered(trial, *trial.decider.appraise(*columns, *labels, request.slots))
     request.candidates = []  # A backlog should not keep the parsed numbers alive.
-    return Served(
-        time.time_ns() // 1000, request, columns, Answered(arm, decision, expected), shadow
-    )
+    return Served(time.time_ns() // 1000, request, columns, answer, shadow)
 
 
 async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:

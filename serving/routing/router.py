@@ -65,7 +65,7 @@ class LiveArm:
 class Router:
     def __init__(self, routing: RoutingTable) -> None:
         self.champion = LiveArm(routing.champion)
-        self.shadow = routing.shadow and LiveArm(routing.shadow)
+        self.shadow = LiveArm(routing.shadow) if routing.shadow else None
         self._experiment, self._holdback = (
             routing.experiment or "",
             routing.holdback_experiment or "",

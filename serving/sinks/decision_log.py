@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from darwo.ranking.columns import LABELS
+from darwo.ranking.columns import LABELS, REQUEST_COLUMNS
 from darwo.ranking.measures import MEASURES
 from darwo.ranking.model import Ints
 from darwo.serving.http.candidates import Candidates
@@ -51,6 +51,13 @@ _OF_IMPRESSION = _OF_ANSWER | {
     for measure in MEASURES
 }
 _OF_WEIGHT = _OF_ANSWER | {"degraded": pa.bool_()}
+_OF_CANDIDATE = {column.name for column in REQUEST_COLUMNS}
+_NEVER_NULL = {
+    *("impression_id", "timestamp", "source", "weight", "bonus", "sample_weight"),
+    *(name for name in _OF_IMPRESSION if name.startswith(("expected_", "today_"))),
+    *(column.name for column in REQUEST_COLUMNS if column.required),
+}
+"""Declaring them so halves the cost of writing them."""
 _NO_MEASURES = (None,) * len(MEASURES)
 
 Record = tuple[Any, ...]
@@ -79,7 +86,7 @@ class DecisionLog:
             candidates[name] = (
                 pa.nulls(sum(sizes), _NUMBER)
                 if values is None
-                else pa.array(values, from_pandas=True)  # NaN becomes null.
+                else pa.array(values, from_pandas=name not in _NEVER_NULL)  # NaN becomes null.
             )
         candidates["position"] = _positions(sent, [one.answer for one in served], sizes)
         candidates["shadow_position"] = _positions(sent, [one.shadow for one in served], sizes)
@@ -111,7 +118,7 @@ class WeightLog:
         records = [
             (*_record(one, self._sample_weight), one.answer.decision.degraded) for one in served
         ]
-        return pa.table(_columns(_OF_WEIGHT, records, np.ones(len(records), np.int64)))
+        return _table(_columns(_OF_WEIGHT, records, np.ones(len(records), np.int64)))
 
     def write(self, pieces: list[pa.Table]) -> None:
         table = pa.concat_tables(pieces).combine_chunks()
@@ -120,7 +127,7 @@ class WeightLog:
 
 def _record(served: Served, sample_weight: float) -> Record:
     """The values of _OF_ANSWER. A request without an id of its own gets a random one."""
-    microseconds, context, _, (arm, decision, _), shadow = served
+    microseconds, context, _, (arm, decision, _, _), shadow = served
     return (
         text(context.impression_id) or secrets.token_hex(12),
         microseconds,
@@ -142,10 +149,12 @@ def _positions(
     sent: Sequence[Candidates], answers: Sequence[Answered | None], sizes: Sequence[int]
 ) -> pa.Array:
     """The slot, from 1, of each candidate in its answer's slate."""
-    rows, slots, start = [], [], 0
+    rows: list[int] = []
+    slots: list[int] = []
+    start = 0
     for candidates, answer, size in zip(sent, answers, sizes, strict=True):
         if answer and (slate := answer.decision.slate):
-            rows += [start + row for row in map(candidates.item_id.index, slate)]
+            rows += [start + row for row in answer.shown or map(candidates.item_id.index, slate)]
             slots += range(1, len(slate) + 1)
         start += size
     positions = np.zeros(start, np.int32)
@@ -160,7 +169,12 @@ def _rows(pieces: Sequence[Piece]) -> pa.Table:
         name: pa.chunked_array([piece.candidates[name] for piece in pieces])
         for name in pieces[0].candidates
     }
-    return pa.table(_columns(_OF_IMPRESSION, impressions, sizes) | candidates)
+    return _table(_columns(_OF_IMPRESSION, impressions, sizes) | candidates)
+
+
+def _table(columns: dict[str, Any]) -> pa.Table:
+    fields = [pa.field(name, one.type, name not in _NEVER_NULL) for name, one in columns.items()]
+    return pa.table(columns, pa.schema(fields))
 
 
 def _columns(types: dict[str, pa.DataType], records: list[Record], sizes: Ints) -> dict[str, Any]:
@@ -182,22 +196,25 @@ def _columns(types: dict[str, pa.DataType], records: list[Record], sizes: Ints) 
 
 
 def _write(folders: list[Path], tables: Iterator[pa.Table]) -> None:
-    first = next(tables)
-    with (
-        _private_file(folders) as file,
-        pq.ParquetWriter(
-            file,
-            first.schema,
-            use_dictionary=[field.name for field in first.schema if field.type == _TEXT],
-            dictionary_pagesize_limit=1 << 30,
-            data_page_size=1 << 17,
-            write_statistics=["timestamp"],
-            store_schema=False,  # So that readers get plain text, rather than categories.
-        ) as writer,
-    ):
+    first, encoded = next(tables), pa.BufferOutputStream()
+    with pq.ParquetWriter(
+        encoded,
+        first.schema,
+        use_dictionary=[field.name for field in first.schema if field.type == _TEXT],
+        dictionary_pagesize_limit=1 << 30,
+        # Repeated values shrink to nothing. The candidates' own barely do, at a high cost.
+        compression={
+            name: "none" if name in _OF_CANDIDATE else "snappy" for name in first.column_names
+        },
+        data_page_size=1 << 17,
+        write_statistics=["timestamp"],
+        store_schema=False,  # So that readers get plain text, rather than categories.
+    ) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
         writer.add_key_value_metadata({DECISION_LOG_KEY: str(DECISION_LOG_VERSION)})
+    with _private_file(folders) as file:  # In one call, so that it takes the GIL only once.
+        file.write(encoded.getvalue())
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Folds reranked impressions into the online features, so that /weight follows live traffic."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,13 +40,14 @@ class FeaturePush:
 
 def _impressions(served: Sequence[Served]) -> Impressions:
     sent = [one.candidates for one in served if one.candidates]
-    columns = {
+    columns: dict[str, Any] = {
         column.name: pa.array([text(getattr(one.context, column.name)) for one in served])
         for column in (IMPRESSION_ID, *LABELS)
     }
+    columns |= {name: numbers(sent, name) for name in NUMBERS}
     return Impressions(
         offsets=offsets_of(np.array([one.rows for one in served])),
         timestamp=np.array([one.microseconds for one in served]),
         item_id=item_ids(sent),
-        **columns | {name: numbers(sent, name) for name in NUMBERS},
+        **columns,
     )

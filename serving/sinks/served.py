@@ -24,6 +24,8 @@ class Answered(NamedTuple):
     decision: Decision
     expected: Sequence[float] = ()
     """The measures of the slate, and then of today's. /weight has none."""
+    shown: Sequence[int] = ()
+    """The slate, as rows of the candidates."""
 
 
 class Served(NamedTuple):

@@ -44,7 +44,7 @@ def allocate(registry: Registry, champion: str | None, plan: RolloutPlan) -> All
     stage = plan.stage
     base = champion or plan.baseline or registry.resolve(CHALLENGER)
     default = Allotment(base, today=champion is None)
-    held = plan.holdback and Allotment(base, True, HOLDBACK, plan.holdback.share)
+    held = Allotment(base, True, HOLDBACK, plan.holdback.share) if plan.holdback else None
 
     def steered(version: str) -> str:
         is_champion = champion and trained_of(registry, version) == trained_of(registry, champion)
