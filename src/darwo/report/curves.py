@@ -1,123 +1,96 @@
 """The numbers behind the charts: the paper's Figures 3 to 5, and the limits at other goals."""
 
-from collections.abc import Callable
+import dataclasses
 
 import numpy as np
-from msgspec import Struct
-from scipy.optimize import linprog
+from msgspec.structs import replace
 
 from darwo.ranking.decisions import Decisions
-from darwo.ranking.model import Floats, Placement, Prices
+from darwo.ranking.measures import MEASURES, PURCHASES
+from darwo.ranking.model import Floats, Rule
+from darwo.training.calibration.dual import solve_dual
+from darwo.training.calibration.limits import best_slates
+from darwo.training.calibration.prices import priced_at
 from darwo.training.policies.fixed import totals_by_weight
 from darwo.training.problem import Problem
+
+Curve = dict[str, list[float]]
+"""Columns of one length, under the names of the measures and of what they are set against."""
 
 _POINTS = 121
 _WEIGHT_BINS = 14
 _FEWEST_IN_BIN = 10
-_ANCHORS = 16
-_MOST_TRIALS = 12
-_LARGEST_MULTIPLIER = 1000.0
-_CLOSE_ENOUGH = 0.02
-"""In points of ad revenue: less than a line's width."""
+_ANCHORS = 6
+_MOST_ROUNDS = 4
+_CLOSE_ENOUGH = 0.01
+"""As a share of the limit at the goal: about a line's width."""
 
 
-class FixedWeights(Struct):
-    """The lifts, in percent, of using each weight for every impression."""
-
-    weight: list[float]
-    ad_revenue: list[float]
-    purchases: list[float]
-    total_revenue: list[float]
-
-
-class ChosenWeights(Struct):
-    """A policy's impressions, binned by the weight that it chose."""
-
-    edges: list[float]
-    share: list[float]
-    ad_revenue: list[float]
-    """A bin's mean over the mean of all, as are purchases. NaN for a bin that is nearly empty."""
-    purchases: list[float]
-
-
-class Frontier(Struct):
-    """The most ad revenue at each change in purchases, while total revenue meets its goal."""
-
-    purchases: list[float]
-    ad_revenue: list[float]
-
-
-def fixed_weights(problem: Problem) -> FixedWeights:
+def fixed_weights(problem: Problem) -> Curve:
+    """The lifts, in percent, of using each `weight` for every impression."""
     placement = problem.placement
     # Lifts change fastest at low weights.
     steps = np.linspace(0, 1, _POINTS) ** 2 * (placement.max_weight - placement.min_weight)
     weights = np.union1d(placement.min_weight + steps, [placement.current_weight])
-    lifts = _lifts(problem, totals_by_weight(problem, weights))
-    return FixedWeights(weights.tolist(), *lifts.T.tolist())
+    totals = totals_by_weight(problem, weights).sum(axis=1)
+    return {"weight": weights.tolist()} | _by_measure(
+        100 * (totals / problem.target.today.sum(axis=0) - 1)
+    )
 
 
-def chosen_weights(decisions: Decisions, placement: Placement) -> ChosenWeights:
+def chosen_weights(problem: Problem, decisions: Decisions) -> Curve:
+    """Bins of the weight that was chosen: their `edges`, their `share` of the impressions, and
+    their mean of each measure over the mean of all. That is NaN where a bin is nearly empty."""
+    placement, traffic = problem.placement, problem.impressions.weights
     edges = np.linspace(placement.min_weight, placement.max_weight, _WEIGHT_BINS + 1)
-    counts = np.histogram(decisions.weight, edges)[0]
-    enough = np.where(counts >= _FEWEST_IN_BIN, counts, np.nan)
-    ad_revenue, purchases = (
-        np.histogram(decisions.weight, edges, weights=earned)[0] / enough / (earned.mean() or 1)
-        for earned in (decisions.ad_revenue, decisions.purchases)
-    )
-    share = counts / len(decisions.weight)
-    return ChosenWeights(edges.tolist(), share.tolist(), ad_revenue.tolist(), purchases.tolist())
+    columns = np.c_[np.ones(len(traffic)), traffic, problem.baseline.earnings_of(decisions.slate)]
+    weight = decisions.weight.clip(edges[0], edges[-1])
+    sums = np.column_stack([np.histogram(weight, edges, weights=one)[0] for one in columns.T])
+    shares = sums / sums.sum(axis=0).clip(1e-300)
+    relative = shares[:, 2:] / np.where(sums[:, :1] >= _FEWEST_IN_BIN, shares[:, 1:2], np.nan)
+    return {"edges": edges.tolist(), "share": shares[:, 1].tolist()} | _by_measure(relative)
 
 
-def frontier(
-    problem: Problem, most_valuable: Callable[[Prices], Floats], span: tuple[float, float]
-) -> Frontier:
-    """The Lagrangian limit across a span of purchase lifts, in percent.
+def frontier(problem: Problem, budget: Rule | None, span: tuple[float, float]) -> Curve:
+    """The limit on the objective, were the goal for purchases each lift across a span, in percent.
 
-    Any two multipliers give a line that no policy can pass. Cutting planes find the lowest line
-    at the goal and at a few other points, and the frontier is the least of all the lines.
+    It is for weights within a `budget`, or without one for any slates. Any multipliers give a
+    segment a line that no policy can pass: its Lagrangian. The dual is solved at a few anchors,
+    and a segment's frontier is the least of the lines found.
     """
-    purchases, total_revenue = problem.target.guarded
-    ad_revenue = problem.target.current[0]
-    reached, lines = [], []
+    goal, target = problem.goal, problem.target
+    guard = [guard.measure for guard in goal.guards].index(PURCHASES)
+    today = target.today[:, goal.objective.column]
+    heights, slopes = [], []
 
-    def try_multipliers(purchase: float, revenue: float) -> None:
-        money = 1 / ad_revenue + revenue / total_revenue
-        prices = Prices(float(purchase / purchases / money), float(revenue / total_revenue / money))
-        lifts = _lifts(problem, most_valuable(prices))
-        lifts[2] += problem.goal.max_revenue_loss
-        reached.append(lifts)
-        lines.append((lifts @ [1, purchase, revenue], -purchase))
+    def limit_at(purchases: Floats) -> Floats:
+        beyond = purchases[:, None, None] + goal.max_purchase_loss
+        lines = 100 * np.array(heights) - np.array(slopes) * beyond
+        return np.asarray(lines.min(axis=1) @ today / today.sum())
 
-    def limit_at(lifts: Floats) -> Floats:
-        return np.asarray((np.array(lines) @ [np.ones(len(lifts)), lifts]).min(axis=0))
-
-    for start in (0.0, 1.0):
-        try_multipliers(start, start)
-    for anchor in (-problem.goal.max_purchase_loss, *np.linspace(*span, _ANCHORS)):
-        for _ in range(_MOST_TRIALS):
-            attainable, purchase, revenue = _best_mixture(np.array(reached), anchor)
-            if limit_at(np.array([anchor]))[0] < max(attainable, 0) + _CLOSE_ENOUGH:
+    choices = problem.choices(budget or Rule(np.inf))
+    at_goal = np.array([-goal.max_purchase_loss])
+    for anchor in (*at_goal, *np.linspace(*span, _ANCHORS)):
+        moved = dataclasses.replace(target, goal=replace(goal, max_purchase_loss=-anchor))
+        for _ in range(_MOST_ROUNDS):
+            planned = solve_dual(moved, choices.totals)
+            prices = target.prices(planned.tightest)
+            if budget:
+                totals = choices.totals(prices)
+            else:
+                # Column generation: the best slates at these prices join the table.
+                earned = best_slates(problem, priced_at(problem, Rule(0.0), prices))
+                totals, choices = problem.by_group(earned), choices.with_slates(earned)
+            slack = target.slack(totals)
+            heights.append(target.gain(totals) + (planned.tightest * slack).sum(axis=1))
+            slopes.append(planned.tightest[:, guard])
+            attained = max(100 * planned.bound @ today / today.sum(), 0)
+            gap = limit_at(np.array([anchor]))[0] - attained
+            if gap <= _CLOSE_ENOUGH * abs(limit_at(at_goal)[0]):
                 break
-            try_multipliers(purchase, revenue)
-    across = np.union1d(np.linspace(*span, _POINTS), [-problem.goal.max_purchase_loss])
-    return Frontier(across.tolist(), limit_at(across).tolist())
+    across = np.union1d(np.linspace(*span, _POINTS), at_goal)
+    return {PURCHASES.name: across.tolist(), goal.objective.name: limit_at(across).tolist()}
 
 
-def _best_mixture(reached: Floats, purchases: float) -> Floats:
-    """The most ad revenue from mixing the trials so far, and the multipliers that bound it."""
-    slack = reached[:, 1:] - [purchases, 0]
-    solved = linprog(
-        [1, 0, 0],
-        np.column_stack([-np.ones(len(reached)), slack]),
-        -reached[:, 0],
-        bounds=[(None, None), *[(0, _LARGEST_MULTIPLIER)] * 2],
-    )
-    return np.asarray(solved.x)
-
-
-def _lifts(problem: Problem, totals: Floats) -> Floats:
-    """Ad revenue, purchases and total revenue against the current weight's, in percent."""
-    ad_revenue, purchases, organic_revenue = totals.T
-    reached = np.stack([ad_revenue, purchases, ad_revenue + organic_revenue], axis=-1)
-    today = [problem.target.current[0], *problem.target.guarded]
-    return np.asarray(100 * (reached / today - 1))
+def _by_measure(columns: Floats) -> Curve:
+    return {measure.name: columns[:, measure.column].tolist() for measure in MEASURES}

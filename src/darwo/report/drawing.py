@@ -7,9 +7,17 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
 
 INK, GREY, FAINT = "#1f2933", "#66727f", "#e4e8ec"
 BLUE, ORANGE, GREEN, PURPLE = "#1f63c6", "#c8590b", "#12805c", "#8347b9"
+LINES: dict[str, dict[str, Any]] = {
+    "ad_revenue": {"color": BLUE, "linestyle": "-"},
+    "purchases": {"color": ORANGE, "linestyle": "--"},
+    "total_revenue": {"color": INK, "linestyle": ":"},
+    "gmv": {"color": PURPLE, "linestyle": "-."},
+}
+"""How each measure is drawn."""
 _STYLE = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
@@ -45,3 +53,8 @@ def drawn(kind: str, size: tuple[float, float], draw: Callable[..., None], *data
         draw(figure, *data)
         figure.savefig(file, format=kind, metadata={"Date": None} if kind == "svg" else None)
     return file.getvalue()
+
+
+def as_change() -> FuncFormatter:
+    """Labels for an axis of changes in percent."""
+    return FuncFormatter(lambda value, _: f"{value:+g}%" if abs(value) > 1e-9 else "0")

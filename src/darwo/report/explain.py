@@ -1,26 +1,21 @@
-"""One impression: every slate that a weight could give, and why one of them was chosen."""
+"""One impression: every slate that a weight could give, and which of them was chosen."""
 
-from functools import partial
+import math
+from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.compute as pc
 from msgspec import Struct
 
-from darwo.errors import InputError
-from darwo.evaluation.lifts import outcomes
-from darwo.project import Project
+from darwo.evaluation.baseline import Baseline
+from darwo.ranking.batch import Batch, batch_of
 from darwo.ranking.decision import SOURCES, Source
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Floats, Goal, Model, Prices, Rule, WeightOnly
-from darwo.ranking.slate_options import slate_options
-from darwo.registry.models import CHALLENGER, CHAMPION, Registry
-from darwo.report.ranks import ranks_at
-from darwo.settings.schema import Settings
-from darwo.tables.log import open_log
-from darwo.tables.sources import shown
-from darwo.training.problem import placement_of
-
-_UNTRAINED_BUDGET = 0.1
+from darwo.ranking.measures import PURCHASES, Earnings
+from darwo.ranking.model import Floats, Ints, Model, Prices
+from darwo.ranking.relevance import kl_divergence
+from darwo.ranking.shown import shown_slates
+from darwo.ranking.slate_options import slate_options, slates_at, slot_earnings
+from darwo.ranking.terms import as_trained
 
 
 class Item(Struct):
@@ -29,6 +24,8 @@ class Item(Struct):
     price: float
     ptr: float
     ad_rate: float
+    corrected_ptr: float | None
+    """What slates are valued by. None without a correction, or if the filter dropped the item."""
 
 
 class Slate(Struct):
@@ -37,32 +34,45 @@ class Slate(Struct):
     slate: list[str]
     min_weight: float
     max_weight: float
+    """Both are NaN for a logged slate that no weight gives."""
     bonus: float
     kl: float
     within_budget: bool
     ad_revenue: float
     purchases: float
     total_revenue: float
+    gmv: float
     value: float
     chosen: bool = False
     current: bool = False
-    """Whether the current weight gives it."""
+    """Whether today's weight gives it."""
+    logged: bool = False
 
 
-class Explanation(Struct):
+@dataclass(frozen=True)
+class Explained:
     impression_id: str
+    placement: str
+    marketplace: str
     policy: str
     candidates: int
     filtered_out: int
+    slots: int
+    current_weight: float
+    keeps_today: bool
     weight: float
     bonus: float
     source: Source
     proposal: float | None
     """The regressor's weight, before it was clipped and checked."""
     kl_budget: float
+    """This impression's, which today's slate may have raised."""
     prices: Prices
+    """Those of its placement and marketplace."""
+    purchases_seen: int | None
+    """How many correct ptr. None where it is taken on trust."""
     slates: list[Slate]
-    """In order of weight. A chosen slate that no range of weights gives comes last."""
+    """In order of weight. Last come any that no range of weights gives, such as with a bonus."""
     items: list[Item]
     """Those in any of the slates."""
 
@@ -70,108 +80,91 @@ class Explanation(Struct):
     def chosen(self) -> Slate:
         return next(slate for slate in self.slates if slate.chosen)
 
-
-def find_model(project: Project, wanted: str | None) -> tuple[Model, str | None]:
-    """The model and its version: by default the champion, the challenger, or the paper's search."""
-    registry, settings = Registry(project), project.settings
-    if wanted is None:
-        aliases = registry.aliases()
-        wanted = aliases.get(CHAMPION) or aliases.get(CHALLENGER)
-    if wanted is not None:
-        version = registry.resolve(wanted)
-        return registry.load(version), version
-    untrained = Model(
-        policy="greedy",
-        placement=placement_of(settings),
-        goal=Goal(),
-        rule=Rule(_UNTRAINED_BUDGET if settings.kl_budget is None else settings.kl_budget),
-        weight_only=WeightOnly(settings.current_weight),
-        quality_thresholds=settings.quality_thresholds,
-    )
-    return untrained, None
+    @property
+    def logged(self) -> Slate | None:
+        return next((slate for slate in self.slates if slate.logged), None)
 
 
-def find_impression(source: str, impression_id: str, settings: Settings) -> Impressions:
-    with open_log(source, settings) as log:
-        parts = list(log.map(partial(_matching, impression_id), "Finding the impression"))
-    for found, _ in parts:
-        if len(found):
-            return found
-    raise InputError(
-        f"{shown(source)} has no impression {impression_id!r}. "
-        f"Give an impression_id as the log has it, such as {parts[0][1]!r}."
-    )
+def explain(model: Model, impression: Impressions) -> Explained:
+    given = impression.sorted_by_item()
+    baseline, (key,) = Baseline(model, given), given.segments[1]
+    kept, batch, slots = baseline.impressions, baseline.batch, int(baseline.slots[0])
+    decided, today = baseline.decide(model), baseline.at_todays_weight
+    rule, own = model.rule, model.rule.at(as_trained(model)(key))
+    budget = max(rule.kl_budget, float(today.kl[0]) if rule.allows_today else 0.0)
+    slates: dict[tuple[str, ...], Slate] = {}
 
-
-def explain(model: Model, impression: Impressions) -> Explanation:
-    decided = outcomes(model, impression.sorted_by_item())
-    kept, rule = decided.impressions, model.rule
-    weight, bonus, proposal = decided.weight[0], decided.bonus[0], decided.proposal[0]
-    items_at = partial(_items_at, kept, model)
-
-    options = slate_options(kept, model.placement)
-    rows = zip(
-        options.weight, options.start, options.end, options.kl, options.earnings, strict=True
-    )
-    slates = [_slate(rule, items_at(at, 0), start, end, 0, *rest) for at, start, end, *rest in rows]
-    picked = items_at(weight, bonus)
-    if picked not in [slate.slate for slate in slates]:
-        slates.append(
-            _slate(rule, picked, weight, weight, bonus, decided.kl[0], decided.earnings[0])
+    def add(rows: Ints, span: Floats, bonus: float, kl: float, of: Impressions = kept) -> Slate:
+        """The slate of these rows, which is listed unless it already is."""
+        ids = tuple(of.item_id.take(rows[rows >= 0]).to_pylist())
+        own_batch = batch if of is kept else batch_of(model, of)
+        earned = slot_earnings(own_batch, rows[None])[0].sum(axis=0)
+        return slates.setdefault(
+            ids,
+            Slate(
+                slate=list(ids),
+                min_weight=float(span[0]),
+                max_weight=float(span[-1]),
+                bonus=float(bonus),
+                kl=float(kl),
+                within_budget=bool(kl <= budget * (1 + 1e-9)),
+                **Earnings(*earned.tolist())._asdict(),
+                value=float(earned @ own.prices.vector),
+            ),
         )
-    today = items_at(model.placement.current_weight, 0)
-    for slate in slates:
-        slate.chosen, slate.current = slate.slate == picked, slate.slate == today
-    return Explanation(
-        impression_id=impression.impression_id[0].as_py(),
+
+    options = slate_options(batch)
+    for weight, *span, kl in zip(
+        options.weight, options.start, options.end, options.kl, strict=True
+    ):
+        add(slates_at(batch, np.array([weight]), slots)[0], np.array(span), 0.0, kl)
+    add(decided.slate[0], decided.weight, decided.bonus[0], decided.kl[0]).chosen = True
+    add(today.slate[0], today.weight, 0.0, today.kl[0]).current = True
+    whole = kept if baseline.is_intact[0] else given
+    shown = shown_slates(whole, baseline.slots)[0]
+    if len(shown := shown[shown >= 0]):
+        kl = kl_divergence(np.sort(whole.ptr)[::-1][: len(shown)], whole.ptr[shown])
+        add(shown, np.array([math.nan]), 0.0, kl, whole).logged = True
+
+    listed = {item for ids in slates for item in ids}
+    return Explained(
+        impression_id=given.impression_id[0].as_py(),
+        placement=key[0],
+        marketplace=key[1],
         policy=model.policy,
-        candidates=len(impression.ptr),
-        filtered_out=len(impression.ptr) - len(kept.ptr),
-        weight=float(weight),
-        bonus=float(bonus),
+        candidates=len(given.ptr),
+        filtered_out=len(given.ptr) - len(kept.ptr),
+        slots=slots,
+        current_weight=float(today.weight[0]),
+        keeps_today=own.keeps_today,
+        weight=float(decided.weight[0]),
+        bonus=float(decided.bonus[0]),
         source=SOURCES[decided.source[0]],
-        proposal=None if np.isnan(proposal) else float(proposal),
-        kl_budget=rule.kl_budget,
-        prices=rule.prices,
-        slates=slates,
-        items=_items(kept, {item for slate in slates for item in slate.slate}),
+        proposal=None if np.isnan(decided.proposal[0]) else float(decided.proposal[0]),
+        kl_budget=budget,
+        prices=own.prices,
+        purchases_seen=model.correction.purchases if model.correction else None,
+        slates=list(slates.values()),
+        items=_items(given, listed, _corrected(batch, kept, listed) if model.correction else {}),
     )
 
 
-def _matching(impression_id: str, part: Impressions) -> tuple[Impressions, str]:
-    """The impression if it is in this part, and an example of the part's ids."""
-    found = np.flatnonzero(pc.equal(part.impression_id, impression_id))
-    return part.take(found), part.impression_id[0].as_py()
+def _corrected(batch: Batch, kept: Impressions, wanted: set[str]) -> dict[str, float]:
+    """An item's corrected ptr is what it would sell alone, over the first slot's weight."""
+    seen = batch.terms["slot_weights"][0, 0]
+    return {
+        item: float(slot_earnings(batch, np.array([[row]]))[0, 0, PURCHASES.column] / seen)
+        for row, item in enumerate(kept.item_id.to_pylist())
+        if item in wanted
+    }
 
 
-def _items_at(impression: Impressions, model: Model, weight: float, bonus: float) -> list[str]:
-    rank = ranks_at(impression, model.placement, np.array([weight]), np.array([bonus]))
-    rows = np.argsort(rank)[: len(model.placement.slot_weights)]
-    return list(impression.item_id.take(rows).to_pylist())
-
-
-def _slate(
-    rule: Rule, items: list[str], start: float, end: float, bonus: float, kl: float, earned: Floats
-) -> Slate:
-    ad_revenue, purchases, organic = earned.tolist()
-    return Slate(
-        slate=items,
-        min_weight=float(start),
-        max_weight=float(end),
-        bonus=float(bonus),
-        kl=float(kl),
-        within_budget=bool(kl <= rule.kl_budget),
-        ad_revenue=ad_revenue,
-        purchases=purchases,
-        total_revenue=ad_revenue + organic,
-        value=ad_revenue + rule.prices.purchase * purchases + rule.prices.organic * organic,
-    )
-
-
-def _items(impression: Impressions, wanted: set[str]) -> list[Item]:
+def _items(impression: Impressions, wanted: set[str], corrected: dict[str, float]) -> list[Item]:
     ids = impression.item_id.to_pylist()
-    numbers = np.column_stack([impression.price, impression.ptr, impression.ad_rate])
+    numbers = np.column_stack([impression.price, impression.ptr, impression.ad_rate]).tolist()
     by_ptr = enumerate(np.argsort(-impression.ptr, kind="stable"), start=1)
     return [
-        Item(ids[row], rank, *numbers[row].tolist()) for rank, row in by_ptr if ids[row] in wanted
+        Item(ids[row], rank, *numbers[row], corrected.get(ids[row]))  # type: ignore[call-arg]
+        for rank, row in by_ptr
+        if ids[row] in wanted
     ]

@@ -2,32 +2,31 @@
 
 import numpy as np
 
+from darwo.ranking.batch import Batch, batch_of, impression_at, rows_at
 from darwo.ranking.decisions import Decisions
-from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Floats, Ints, Placement
+from darwo.ranking.jit import kernel
+from darwo.ranking.model import Floats, Ints, Model
+from darwo.ranking.slate import score
 
 
-def fees(impressions: Impressions, placement: Placement) -> tuple[Floats, Floats]:
-    """Each candidate's selling fee and ad fee."""
-    own = impressions.fee_rate
-    rate = placement.fee_rate if own is None else np.nan_to_num(own, nan=placement.fee_rate)
-    return rate * impressions.price, impressions.ad_rate * impressions.price
-
-
-def ranks(decisions: Decisions, placement: Placement) -> Ints:
-    return ranks_at(decisions.impressions, placement, decisions.weight, decisions.bonus)
-
-
-def ranks_at(impressions: Impressions, placement: Placement, weight: Floats, bonus: Floats) -> Ints:
+def ranks(decisions: Decisions, model: Model) -> Ints:
     """Each row's rank in its impression, from 1. Rows must be in order of item id, for ties."""
-    selling_fee, ad_fee = fees(impressions, placement)
-    ranked, sizes = np.empty(len(ad_fee), np.int64), impressions.sizes
+    impressions = decisions.impressions
+    scores = _scores(batch_of(model, impressions), decisions.weight.copy(), decisions.bonus.copy())
+    ranked, sizes = np.empty(len(scores), np.int64), impressions.sizes
     # Impressions of one size sort as the rows of a matrix, far faster than all rows by three keys.
     for size in np.unique(sizes):
-        alike = np.flatnonzero(sizes == size)[:, None]
-        rows = impressions.offsets[alike] + np.arange(size)
-        ptr = impressions.ptr[rows]
-        worth = selling_fee[rows] + weight[alike] * ad_fee[rows] + bonus[alike]
-        order = np.lexsort((-ptr, -ptr * worth))
+        rows = impressions.offsets[:-1][sizes == size, None] + np.arange(size)
+        order = np.lexsort((-impressions.ptr[rows], -scores[rows]))
         ranked[np.take_along_axis(rows, order, axis=1)] = np.arange(1, size + 1)
     return ranked
+
+
+@kernel
+def _scores(batch: Batch, weight: Floats, bonus: Floats) -> Floats:
+    scores = np.empty(len(batch.ptr))
+    for i in range(len(weight)):
+        table, first = impression_at(batch, i)[0], rows_at(batch, i).start
+        for row in range(len(table)):
+            scores[first + row] = score(table, row, weight[i], bonus[i])
+    return scores

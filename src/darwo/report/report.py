@@ -1,20 +1,29 @@
 """All that `darwo compare` finds, as plain data for the terminal, the JSON and the page."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import Struct
 
 from darwo import progress
-from darwo.ranking.model import Goal, Placement, Rule
-from darwo.report.calibration import Calibration, calibration
+from darwo.evaluation.judging import if_adverse
+from darwo.evaluation.lifts import Change
+from darwo.evaluation.wording import basis
+from darwo.ranking.measures import Earnings
+from darwo.ranking.model import Goal, Placement
+from darwo.report.calibration import Calibration, all_candidates, calibration
 from darwo.report.cautions import cautions
-from darwo.report.comparison import Backtest, PolicyResult, compare
-from darwo.report.curves import FixedWeights, Frontier, fixed_weights, frontier
+from darwo.report.comparison import Backtest, PolicyResult, judge_policies
+from darwo.report.curves import Curve, fixed_weights, frontier
+from darwo.report.objectives import ObjectiveResult, by_objective
 from darwo.report.realised import Realised
-from darwo.report.segments import Categories, Segment, Segments
+from darwo.report.segments import Breakdown, Categories, LabelResult
 from darwo.report.sensitivity import Sensitivity
+from darwo.report.shipping import Shipping
 from darwo.report.verdict import Verdict, leader, verdict
-from darwo.training.calibration.limits import Limits, best_slates
+from darwo.report.wording import signed
+from darwo.training.calibration.limits import Limits
+from darwo.training.policies import PAPERS
+from darwo.training.today import SegmentToday
 
 
 class LogFacts(Struct):
@@ -26,65 +35,111 @@ class LogFacts(Struct):
 
 
 class Current(Struct):
-    """The current weight, with means for one impression."""
+    """Today's ranking, with the mean of each measure for one impression."""
 
     ad_revenue: float
     purchases: float
+    total_revenue: float
+    gmv: float
     realised: Realised | None
     sensitivity: Sensitivity | None
 
 
 class Curves(Struct):
-    fixed_weights: FixedWeights
-    weight_limit: Frontier
-    slate_limit: Frontier
+    fixed_weights: Curve
+    weight_limit: Curve
+    slate_limit: Curve
 
 
-class Report(Struct):
+@dataclass(frozen=True)
+class Report:
     verdict: Verdict
     cautions: list[str]
+    notes: list[str]
+    """Of impressions that were left out."""
+    basis: str
+    """What the figures rest on."""
+    purchases_seen: int | None
+    """How many correct ptr. None where it is taken on trust."""
+    if_adverse: Change | None
+    """On trust: what the featured policy gives if higher ad rates sell less than ptr says."""
     featured: str
     """The policy to ship, or else the most promising."""
     policies: list[PolicyResult]
+    champion: PolicyResult | None
+    objectives: list[ObjectiveResult]
     out_of_reach: dict[str, str]
     limits: Limits
     kl_budget: float
     goal: Goal
+    goal_by_segment: bool
+    today: list[SegmentToday]
     placement: Placement
     quality_thresholds: dict[str, float]
+    currency: str | None
     log: LogFacts
     current: Current
-    marketplaces: list[Segment]
+    marketplaces: list[LabelResult]
     categories: Categories | None
     calibration: Calibration | None
     curves: Curves
 
+    @property
+    def featured_result(self) -> PolicyResult:
+        return next(result for result in self.policies if result.policy == self.featured)
 
-def build_report(backtest: Backtest, command: Callable[[str], str]) -> Report:
-    """`command` gives the shell command that ships a policy."""
-    comparison, dataset, later = compare(backtest), backtest.dataset, backtest.later
-    best, today = leader(comparison.results), later.current
-    ruling, featured = verdict(comparison, today.earnings, command), best.policy
-    with progress.step("Tracing the limits and breaking the results down"):
-        calibrated = calibration(today)
-        marketplaces = Segments(
-            later.impressions.marketplace, today.earnings, comparison.earnings
-        ).largest()
-        shipped = best if ruling.policy else None
-        categories = Segments(
-            later.impressions.category, today.earnings, {featured: comparison.earnings[featured]}
+    @property
+    def rows(self) -> list[PolicyResult]:
+        """Each policy, and then the champion."""
+        return [*self.policies, *filter(None, [self.champion])]
+
+    @property
+    def limits_in_words(self) -> str:
+        weight, slate = (
+            "out of reach" if limit is None else f"{signed(limit)}%"
+            for limit in (self.limits.weight, self.limits.slate)
         )
+        return (
+            f"With hindsight, the most {self.goal.objective.noun} within the goal is {weight} by "
+            f"weights alone, and {slate} by any slates."
+        )
+
+
+def build_report(backtest: Backtest, shipping: Shipping) -> Report:
+    found, dataset, settings = judge_policies(backtest), backtest.dataset, backtest.settings
+    later, goal, correction = backtest.later, settings.goal, dataset.baseline.correction
+    baseline, best = later.baseline, leader(found.results, goal)
+    means = Earnings(*(later.target.today.sum(axis=0) / later.traffic.sum()).tolist())
+    ruling = verdict(found, goal, means, shipping.command)
+    with progress.step("Tracing the limits and breaking the results down"):
+        calibrated = _calibration(backtest)
+        marketplaces = Breakdown(later.impressions.marketplace, baseline, found.slates).largest()
+        featured = {best.policy: found.slates[best.policy]}
+        categories = Breakdown(later.impressions.category, baseline, featured)
+        adverse = None if correction else if_adverse(found.models[best.policy], dataset.holdout)
+        # The paper's policies know no objective but ad revenue.
+        aimed = leader([one for one in found.results if one.policy not in PAPERS], goal)
+        shipped = best if ruling.policy else None
         return Report(
             verdict=ruling,
-            cautions=list(cautions(shipped, marketplaces, calibrated, backtest.settings)),
-            featured=featured,
-            policies=comparison.results,
-            out_of_reach=comparison.out_of_reach,
+            cautions=list(cautions(shipped, marketplaces, calibrated, settings)),
+            notes=dataset.notes,
+            basis=" ".join([*basis(correction, adverse), "Only an A/B test shows real lift."]),
+            purchases_seen=correction.purchases if correction else None,
+            if_adverse=adverse,
+            featured=best.policy,
+            policies=found.results,
+            champion=found.champion,
+            objectives=list(by_objective(backtest, aimed, shipping)),
+            out_of_reach=found.out_of_reach,
             limits=backtest.limits,
-            kl_budget=backtest.earlier.kl_budget,
-            goal=later.goal,
+            kl_budget=backtest.earlier.budget.kl_budget,
+            goal=goal,
+            goal_by_segment=settings.goal_by_segment,
+            today=dataset.today,
             placement=later.placement,
-            quality_thresholds=backtest.settings.quality_thresholds,
+            quality_thresholds=settings.quality_thresholds,
+            currency=settings.currency,
             log=LogFacts(
                 dataset.impressions,
                 dataset.candidates,
@@ -93,25 +148,32 @@ def build_report(backtest: Backtest, command: Callable[[str], str]) -> Report:
                 dataset.fingerprint,
             ),
             current=Current(
-                float(today.ad_revenue.mean()),
-                float(today.purchases.mean()),
-                backtest.replay.of(today) if backtest.replay else None,
-                backtest.sellers.sensitivity(backtest.current),
+                *means,
+                backtest.replay.of(baseline.at_todays_weight) if backtest.replay else None,
+                backtest.sellers.sensitivity(baseline.model),
             ),
             marketplaces=marketplaces,
-            categories=categories.extremes(featured),
+            categories=categories.extremes(best.policy, goal.objective),
             calibration=calibrated,
-            curves=_curves(backtest, comparison.results),
+            curves=_curves(backtest, [*found.results, *filter(None, [found.champion])]),
         )
 
 
+def _calibration(backtest: Backtest) -> Calibration | None:
+    """Without positions, an ad that did not sell may never have been shown, and tells nothing."""
+    today, ads = backtest.dataset.baseline, backtest.dataset.ads
+    if ads is None and backtest.replay:
+        ads = all_candidates(today, backtest.earlier.impressions)
+    return None if ads is None else calibration(ads, today)
+
+
 def _curves(backtest: Backtest, results: list[PolicyResult]) -> Curves:
-    later, budget = backtest.later, backtest.earlier.kl_budget
+    later = backtest.later
     marked = [0.0, -later.goal.max_purchase_loss, *(result.purchases.value for result in results)]
     room = max(1.0, max(marked) - min(marked))
-    span = (max(min(marked) - 0.35 * room, -100), max(marked) + 0.6 * room)
+    span = (max(min(marked) - 0.2 * room, -100), max(marked) + 0.4 * room)
     return Curves(
         fixed_weights(later),
-        frontier(later, lambda prices: later.totals(Rule(budget, prices)), span),
-        frontier(later, lambda prices: best_slates(later, prices), span),
+        frontier(later, backtest.earlier.budget, span),
+        frontier(later, None, span),
     )

@@ -1,15 +1,16 @@
 """Which policy to ship, if any, in plain words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from darwo.ranking.model import Floats
-from darwo.report.comparison import Comparison, PolicyResult
-from darwo.report.wording import signed
+from darwo.evaluation.wording import in_words
+from darwo.ranking.measures import AD_REVENUE, GMV, TOTAL_REVENUE, Earnings, Goal
+from darwo.report.comparison import PolicyResult, PolicyResults
 
 _SMALLEST_GAIN = 0.05
 """In percent: the least lower bound that counts as a gain."""
+_NAMED_FAILURES = 3
 
 
 class Verdict(Struct):
@@ -20,7 +21,7 @@ class Verdict(Struct):
     command: str | None = None
 
 
-def leader(results: list[PolicyResult]) -> PolicyResult:
+def leader(results: list[PolicyResult], goal: Goal) -> PolicyResult:
     """The policy that the report is about, whether or not it can be shipped.
 
     The gate's margin is there for sampling error. A policy that missed the goal in training and
@@ -28,54 +29,81 @@ def leader(results: list[PolicyResult]) -> PolicyResult:
     """
 
     def merit(result: PolicyResult) -> tuple[bool, bool, bool, float]:
-        gains, aims = _gains(result), result.meets_goal_in_training
-        return gains and result.promotable, aims and gains, aims, result.ad_revenue.value
+        gains, aims = _gains(result, goal), result.meets_goal_in_training
+        return gains and result.promotable, aims and gains, aims, result.of(goal.objective).value
 
     return max(results, key=merit)
 
 
-def verdict(comparison: Comparison, current: Floats, command: Callable[[str], str]) -> Verdict:
-    """`current` is each impression's earnings today. `command` says how to ship a policy."""
-    best = leader(comparison.results)
-    if not _gains(best):
-        reason = "No policy that keeps the goal shows a clear gain in ad revenue on this log."
-        looser = "To trade purchases for ad revenue, compare again with --max-purchase-loss."
-        remedy = next(iter(comparison.out_of_reach.values()), looser)
-        return Verdict(None, "Keep the current weight.", [reason, remedy])
+def verdict(
+    found: PolicyResults, goal: Goal, today: Earnings, command: Callable[[str], str]
+) -> Verdict:
+    """`today` is what an impression earns now. `command` says how to ship a policy."""
+    best, noun = leader(found.results, goal), goal.objective.noun
+    gain, champion = best.of(goal.objective), list(_champion(found.champion))
+    if not _gains(best, goal):
+        if gain.value < 2 * _SMALLEST_GAIN or not best.meets_goal_in_training:
+            headline = "Keep today's ranking: there is nothing to gain within the goal."
+            remedy = f"To trade purchases for {noun}, compare again with --max-purchase-loss."
+        else:
+            headline = "Keep today's ranking: no gain is clear yet."
+            remedy = f"The {best.policy} policy may gain {gain.value:.1f}%. Compare a larger log."
+        reason = f"No policy that keeps the goal shows a clear gain in {noun} on this log."
+        remedy = next(iter(found.out_of_reach.values()), remedy)
+        return Verdict(None, headline, [reason, remedy, *champion])
     if best.behind_champion:
-        reason = f"On this log even the best policy, {best.policy}, earns clearly less than it."
-        return Verdict(None, "Keep the champion.", [reason])
+        reason = f"Even the best policy, {best.policy}, earns clearly less. {_changes(best)}"
+        return Verdict(None, "Keep the champion.", [*champion, reason])
     if best.gate_failures:
-        reason = "No policy both gains ad revenue and passes the promotion gate."
+        reason = f"No policy both gains {noun} and passes the promotion gate."
         nearest = f"The most promising is {best.policy}. {_changes(best)}"
-        return Verdict(None, "Ship nothing yet.", [f"{reason} {nearest}", *best.gate_failures])
+        details = [f"{reason} {nearest}", *best.gate_failures[:_NAMED_FAILURES], *champion]
+        return Verdict(None, "Ship nothing yet.", details)
 
-    ad_revenue, _, selling_fees = (comparison.earnings[best.policy] - current).sum(axis=0)
     details = [f"{_changes(best)} That passes the promotion gate."]
-    if selling_fees < -ad_revenue / 2:
+    ad_fees, all_fees = (best.of(m).value * today[m.column] for m in (AD_REVENUE, TOTAL_REVENUE))
+    if goal.objective == AD_REVENUE and all_fees < ad_fees / 2:
         details[0] += " Lower selling fees offset most or all of the gain."
+    if gain.low <= 0:
+        details[0] += " The log has too few purchases to be sure of the gain."
     if best.has_bonus:
-        details.append(_without_bonus(comparison.results))
-    headline = f"Ship the {best.policy} policy: {best.ad_revenue.value:.1f}% more ad revenue."
-    return Verdict(best.policy, headline, details, command(best.policy))
+        details.append(_without_bonus(found.results, goal))
+    headline = f"Ship the {best.policy} policy: {gain.value:.1f}% more {noun}, {_in_gmv(best)}."
+    return Verdict(best.policy, headline, details + champion, command(best.policy))
 
 
-def _gains(result: PolicyResult) -> bool:
-    return result.ad_revenue.low >= _SMALLEST_GAIN
+def _gains(result: PolicyResult, goal: Goal) -> bool:
+    """By the sampling margin, as the gate judges."""
+    gain = result.of(goal.objective)
+    return gain.value - gain.margin >= _SMALLEST_GAIN
 
 
 def _changes(result: PolicyResult) -> str:
-    return (
-        f"On {result.impressions:,} later impressions that it never saw, ad revenue changes by "
-        f"{signed(result.ad_revenue.value)}%, purchases by {signed(result.purchases.value)}% "
-        f"and total revenue by {signed(result.total_revenue.value)}%."
-    )
+    return f"On {result.impressions:,} later impressions that it never saw: {in_words(result)}."
 
 
-def _without_bonus(results: list[PolicyResult]) -> str:
+def _in_gmv(result: PolicyResult) -> str:
+    change = round(result.of(GMV).value, 1)
+    if not change:
+        return "with the same GMV"
+    return f"with {change:.1f}% more GMV" if change > 0 else f"for {-change:.1f}% less GMV"
+
+
+def _champion(champion: PolicyResult | None) -> Iterator[str]:
+    if champion:
+        yield (
+            f"The champion, version {champion.version} ({champion.policy}), gives "
+            f"{in_words(champion)}."
+            + (" It does not pass the gate on this log." if champion.gate_failures else "")
+        )
+
+
+def _without_bonus(results: list[PolicyResult], goal: Goal) -> str:
     need = "Your ranker must show darwo's slate, or add its bonus to the score."
-    other = leader([result for result in results if not result.has_bonus])
-    if not (_gains(other) and other.promotable):
+    other = leader([result for result in results if not result.has_bonus], goal)
+    if not (_gains(other, goal) and other.promotable):
         return need
-    gain = other.ad_revenue.value
-    return f"{need} If it can take only a weight, the {other.policy} policy gains {gain:.1f}%."
+    return (
+        f"{need} If it can take only a weight, the {other.policy} policy gains "
+        f"{other.of(goal.objective).value:.1f}%, {_in_gmv(other)}."
+    )

@@ -1,13 +1,8 @@
-"""How figures read, in the terminal and on the page."""
+"""How figures read, in the terminal and on a page."""
 
-from darwo.evaluation.lifts import Lift
-from darwo.report.comparison import PolicyResult
-from darwo.training.calibration.limits import Limits
+from darwo.ranking.measures import Goal
 
 ABSENT = "-"
-PAST_LIMIT = (
-    "A share passes 100% where a policy gives up some purchases or total revenue, or adds a bonus."
-)
 
 
 def signed(number: float, digits: int = 1) -> str:
@@ -15,27 +10,28 @@ def signed(number: float, digits: int = 1) -> str:
     return f"{number:+.{digits}f}" if round(number, digits) else f"{0:.{digits}f}"
 
 
-def interval(lift: Lift) -> str:
-    return f"{signed(lift.low)} to {signed(lift.high)}"
-
-
-def with_interval(lift: Lift) -> str:
-    return f"{signed(lift.value)}% ({interval(lift)})"
-
-
 def share(fraction: float | None) -> str:
     return ABSENT if fraction is None else f"{fraction:z.0%}"
 
 
-def gate(result: PolicyResult) -> str:
-    if result.gate_failures:
-        return "fails"
-    return "behind champion" if result.behind_champion else "passes"
+def amount(number: float) -> str:
+    """To about four digits, and never with an exponent."""
+    size = abs(number)
+    return f"{number:,.{sum(size < limit for limit in (1000, 100, 10, 1, 0.1, 0.01))}f}"
 
 
-def limits(found: Limits) -> str:
-    weight, slate = (
-        "the goal is out of reach" if limit is None else f"{signed(limit)}%"
-        for limit in (found.weight, found.slate)
-    )
-    return f"Limit of any weights within budget: {weight}. Limit of any slates: {slate}."
+def in_currency(currency: str | None) -> str:
+    return f"in {currency}" if currency else "in the log's currency"
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def goal_in_words(goal: Goal) -> str:
+    guards = [
+        f"{f'a loss of at most {loss:g}%' if loss else 'no loss'} in {measure.noun}"
+        for measure, loss in goal.guards
+        if loss or measure != goal.objective
+    ]
+    return f"the most {goal.objective.noun}, with {listed(guards)}"
