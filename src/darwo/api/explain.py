@@ -58,7 +58,7 @@ class Explanation(explaining.Explained, Result):
             f"{self.kl_budget:.4g}."
             if self.model_version
             else "There is no model yet, so this is the paper's greedy search with a KL budget of "
-            f"{self.kl_budget:g}. It does not guard purchases: `darwo train` fits a policy that does."
+            f"{self.kl_budget:g}. It does not guard purchases, as `darwo train` would."
         )
         yield Text(
             printable(

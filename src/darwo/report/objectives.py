@@ -30,7 +30,7 @@ class ObjectiveResult(Change, frozen=True, kw_only=True):
 def by_objective(
     backtest: Backtest, own: PolicyResult, shipping: Shipping
 ) -> Iterator[ObjectiveResult]:
-    """`own` is fitted for the goal's objective. One that is out of a set budget's reach is left out."""
+    """`own` is for the goal's objective. One out of a set budget's reach is left out."""
     for objective in get_args(Objective):
         settings = overridden(backtest.settings, maximize=objective)
         found: Evaluation = own
