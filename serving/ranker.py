@@ -56,7 +56,8 @@ class Ranker:
             columns = candidates.from_mapping(sent)
         else:
             columns = candidates.from_request(_request(request).candidates)
-        return self._decider.decide(*columns, text(context.marketplace), text(context.category))
+        labels = text(context.marketplace), text(context.category), text(context.placement)
+        return self._decider.decide(*columns, *labels, context.slots)
 
     def score(self, frame: "pd.DataFrame") -> "pd.DataFrame":
         """Decide each impression of a log, as `darwo score` does.

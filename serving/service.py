@@ -15,6 +15,8 @@ import msgspec
 from bentoml import get_current_service
 from bentoml.exceptions import InvalidArgument
 from bentoml.serving import running_inside_container
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -60,7 +62,7 @@ class Guarded(bentoml.Service[Any]):
             report_to_stderr()
             connection.install()
         pages: Any = super().to_asgi(is_main)
-        pages.routes[:0] = [Route("/metrics", request_metrics.page), Route("/", openapi.page)]
+        pages.routes[:0] = [Route("/metrics", _metrics_page), Route("/", openapi.page)]
         middleware = tracing.configured_middleware(pages)
 
         def routes(answer: Callable[[str], Answer]) -> dict[str, Answer]:
@@ -94,6 +96,11 @@ class Guarded(bentoml.Service[Any]):
 def _is_own_worker() -> bool:
     """False where a host runs this service inside its own process."""
     return bentoml.server_context.service_name == NAME
+
+
+def _metrics_page(request: Request) -> Response:
+    get_current_service().handler.flush_metrics()
+    return request_metrics.page()
 
 
 def _from_json(name: str) -> Answer:

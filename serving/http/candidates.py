@@ -53,6 +53,7 @@ def from_request(sent: Any) -> Candidates:
         return _from_columns(*astuple(sent))
     if isinstance(sent, Candidates):
         return sent
+    _check_count(len(sent))
     if not sent:
         return _from_columns(*[()] * len(REQUEST_COLUMNS))
     return _from_columns(*zip(*map(astuple, sent), strict=True))
@@ -86,11 +87,13 @@ def _listed(name: str, column: Any) -> Sequence[Any]:
     return values
 
 
+def _check_count(count: int) -> None:
+    if count > MAX_CANDIDATES:
+        raise TooLargeError(f"candidates has {count:,} items. Send at most {MAX_CANDIDATES:,}.")
+
+
 def _ids(values: Sequence[Any]) -> Sequence[str]:
-    if len(values) > MAX_CANDIDATES:
-        raise TooLargeError(
-            f"candidates has {len(values):,} items. Send at most {MAX_CANDIDATES:,}."
-        )
+    _check_count(len(values))
     try:
         "".join(values)  # The quickest check that all are text.
     except TypeError:

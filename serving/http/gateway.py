@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from darwo.errors import TooLargeError
 from darwo.serving.http import pickled, request_metrics, shortcut
-from darwo.serving.http.answers import EXTRA_HEADERS, Refusal, encode_json, explained
+from darwo.serving.http.answers import EXTRA_HEADERS, Refusal, encoded_in_steps, explained
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_HELD_BYTES = 8 * MAX_BODY_BYTES
@@ -60,16 +60,19 @@ class Gateway:
         started = perf_counter()
         path = scope["path"]
         headers = dict(scope["headers"])
-        routes, kind, encode = self._routes, JSON, encode_json
+        routes, kind = self._routes, JSON
         if self._internal_routes and headers.get(b"content-type") == pickled.MEDIA_TYPE:
-            routes, kind, encode = self._internal_routes, pickled.MEDIA_TYPE, pickled.dumps
+            routes, kind = self._internal_routes, pickled.MEDIA_TYPE
         answer = routes.get(path)
         try:
             if answer and not self._has_token(headers):
                 raise Refusal(401, "Send the service's token as `Authorization: Bearer TOKEN`.")
             body = await self._read_body(headers, receive, wanted=bool(answer))
             if answer and scope["method"] == "POST":
-                status, content = 200, encode(await self._answer(answer, body))
+                status, decided = 200, await self._answer(answer, body)
+                content = (
+                    await encoded_in_steps(decided) if kind is JSON else pickled.dumps(decided)
+                )
             elif answer:
                 raise Refusal(405, f"{path} takes POST.")
             elif scope["method"] in ("GET", "HEAD"):

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from darwo.errors import InputError, TooLargeError
 from darwo.ranking.model import MAX_CANDIDATES
-from darwo.serving.http.request import BatchRequest, Context, RerankRequest
+from darwo.serving.http.request import MAX_IMPRESSIONS, BatchRequest, Context, RerankRequest
 
 LARGE_BYTES = 2**19
 """Decoding holds the interpreter's lock, so a larger body goes in steps, with pauses between."""
@@ -72,8 +72,14 @@ class BatchParser(Parser[BatchRequest]):
         self._outline = msgspec.json.Decoder(_UnreadBatch).decode
         self._candidates = msgspec.json.Decoder(RerankRequest.__annotations__["candidates"]).decode
 
+    def from_fields(self, fields: object) -> BatchRequest:
+        batch = super().from_fields(fields)
+        _check_batch(len(batch.impressions))
+        return batch
+
     async def _from_large_json(self, body: bytes) -> BatchRequest:
         impressions: list[Any] = (await _decoded(self._outline, body)).impressions
+        _check_batch(len(impressions))
         step_ends = 0.0
         for place, unread in enumerate(impressions):
             if monotonic() > step_ends:
@@ -138,6 +144,11 @@ async def _pause(body: bytes) -> None:
     """Lets other callers be answered during a large body. That takes several turns of the loop."""
     if len(body) > LARGE_BYTES:
         await asyncio.sleep(PAUSE_SECONDS)
+
+
+def _check_batch(size: int) -> None:
+    if size > MAX_IMPRESSIONS:
+        raise TooLargeError(f"impressions has over {MAX_IMPRESSIONS:,}. Send them in parts.")
 
 
 def _check_values(impression: bytes) -> None:

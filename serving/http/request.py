@@ -9,8 +9,9 @@ from msgspec import Meta, Struct, defstruct
 from darwo.ranking.aggregates import AGGREGATE_NAMES
 from darwo.ranking.columns import LABELS, MAX_PRICE, REQUEST_COLUMNS, Column
 from darwo.ranking.decision import Decision
+from darwo.ranking.model import MAX_SLOTS
 
-MAX_SLOTS = 100
+MAX_IMPRESSIONS = 100_000
 
 Id = str | int
 Name = Annotated[str, Meta(max_length=1000)] | int | None

@@ -15,7 +15,6 @@ from prometheus_client import (
     generate_latest,
 )
 from prometheus_client.multiprocess import MultiProcessCollector
-from starlette.requests import Request
 from starlette.responses import Response
 
 _FOLDER = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
@@ -51,7 +50,7 @@ class _AllWorkers:
         return [metric for metric in counted if not metric.name.startswith("feast_")]
 
 
-def page(request: Request) -> Response:
+def page() -> Response:
     return Response(generate_latest(_AllWorkers()), media_type=CONTENT_TYPE_LATEST)
 
 

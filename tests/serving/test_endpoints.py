@@ -89,6 +89,21 @@ def test_every_form_and_interface_gives_one_answer(service, ranker):
         assert msgspec.to_builtins(ranker.rerank(as_rows(body))) == answer
 
 
+def test_a_request_may_ask_for_fewer_slots_in_every_interface(service, ranker):
+    bodies = [impression(slots=slots) for slots in (1, 3, 6, 100, None)]
+    answers = [service.ask("/rerank", body) for body in bodies]
+    assert [len(answer["slate"]) for answer in answers] == [1, 3, 6, 6, 6]
+    assert service.ask("/rerank_batch", {"impressions": bodies}) == {"decisions": answers}
+    assert [msgspec.to_builtins(ranker.rerank(body)) for body in bodies] == answers
+    assert service.ask("/weight", {"placement": "item", "slots": 2})["slate"] is None
+
+
+def test_a_long_batch_is_answered_in_order(service):
+    bodies = [changed(impression(size=1), item_id=[item]) for item in range(6000)]
+    decisions = service.ask("/rerank_batch", {"impressions": bodies})["decisions"]
+    assert [one["slate"] for one in decisions] == [[str(item)] for item in range(6000)]
+
+
 def test_score_agrees_with_rerank(ranker):
     bodies = [impression(seed) for seed in range(5)]
     frame = pd.concat(
