@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from darwo import InputError
+from darwo import InputError, Ranker
 from darwo.ranking.aggregates import AGGREGATE_NAMES, aggregates
+from darwo.ranking.model import Strip
+from darwo.settings.schema import Settings
+from tests.projects import plain_model
 from tests.serving.harness import as_rows, changed, impression
 
 BODY = impression(size=3)
@@ -96,6 +99,12 @@ def test_a_request_may_ask_for_fewer_slots_in_every_interface(service, ranker):
     assert service.ask("/rerank_batch", {"impressions": bodies}) == {"decisions": answers}
     assert [msgspec.to_builtins(ranker.rerank(body)) for body in bodies] == answers
     assert service.ask("/weight", {"placement": "item", "slots": 2})["slate"] is None
+
+
+def test_a_ranker_gives_each_placement_its_own_slots():
+    ranker = Ranker(plain_model(strips={"search": Strip((1.0, 0.5), 0.6)}), "1", Settings())
+    slates = [ranker.rerank(impression(placement=name)).slate for name in ("search", "item", None)]
+    assert list(map(len, slates)) == [2, 6, 6]
 
 
 def test_a_long_batch_is_answered_in_order(service):
