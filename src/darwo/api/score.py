@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 import pyarrow as pa
 
-from darwo.project import Folder, Project
+from darwo.api.projects import open_project
+from darwo.project import Folder
 from darwo.registry.models import Registry
 from darwo.results import Result
 from darwo.tables.findings import counted
@@ -61,7 +62,7 @@ def score(
         InputError: The log has faults, `out` cannot be used, or there is no such version.
         StoreError: MLflow, the disk or the cluster failed. An earlier `out` is unchanged.
     """
-    opened = Project.open(project)
+    opened = open_project(project)
     if out is not None:
         check_target(log, out)
     registry = Registry(opened)

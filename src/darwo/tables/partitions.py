@@ -33,6 +33,9 @@ from darwo.tables.window import Window, latest_time
 
 Function = Callable[[Impressions], Any]
 
+_CACHED_ROWS = 1 << 17
+"""Rows are reordered in blocks that fit the processor's cache."""
+
 
 @dataclass(frozen=True)
 class Staged:
@@ -108,10 +111,13 @@ def split(
 def survey(partition: Partition, plan: LogPlan, columns: Sequence[Column]) -> Survey:
     """Reads the timestamps and these columns. Ids are hashed if they are among them."""
     found, ids = Survey(), [NO_IDS]
-    for cells in _loaded(partition, [TIMESTAMP, *columns], plan, found.findings, coded=True):
+    for cells in _loaded(
+        partition, [TIMESTAMP, *columns], plan, found.findings, coded=IMPRESSION_ID in columns
+    ):
         found.rows += len(cells)
         found.filled |= filled(cells, [c for c in columns if not c.required])
-        heads = cells.take(run_offsets(cells)[:-1])
+        starts = run_offsets(cells)[:-1]
+        heads = cells.take(starts) if len(starts) < len(cells) else cells
         found.runs += len(heads)
         found.date_orders |= shown_date_orders(heads, [TIMESTAMP])
         if not columns:
@@ -183,11 +189,15 @@ def _finish(runs: Runs, plan: LogPlan, findings: Findings, function: Function | 
 
 def _spill(location: Location, runs: Runs, ids: Hashes, buckets: int) -> None:
     # The high bits, so that a sample by the low ones is spread over all buckets.
-    bucket = ((ids >> np.uint64(32)) % np.uint64(buckets)).astype(np.int32).repeat(runs.sizes)
-    rows = runs.to_rows().take(pc.sort_indices(bucket)).combine_chunks()
-    ends = offsets_of(np.bincount(bucket, minlength=buckets))
-    whole = rows.to_batches()[:1]
-    batches = [one.slice(start, end - start) for one in whole for start, end in pairwise(ends)]
+    keys = ((ids >> np.uint64(32)) % np.uint64(buckets)).astype(np.int32).repeat(runs.sizes)
+    pieces: list[list[pa.RecordBatch]] = [[] for _ in range(buckets)]
+    for block in runs.to_rows().combine_chunks().to_batches(_CACHED_ROWS):
+        own, keys = keys[: len(block)], keys[len(block) :]
+        in_order = block.take(pc.sort_indices(own))
+        ends = offsets_of(np.bincount(own, minlength=buckets)).tolist()
+        for piece, (start, end) in zip(pieces, pairwise(ends), strict=True):
+            piece.append(in_order.slice(start, end - start))
+    batches = [pa.concat_batches(piece) for piece in pieces if piece]
     # Shuffled rows compress poorly, and on a local disk it would be a quarter of all the work.
     scratch.write(location, batches or [pa.table({})], compress=not location.is_local)
 
