@@ -63,7 +63,7 @@ def log_regressor(
 
 
 def lift_metrics(change: Change, prefix: str = "") -> dict[str, float]:
-    metrics = {}
+    metrics: dict[str, float] = {}
     for measure in MEASURES:
         name, lift = f"{prefix}{measure.name}_lift", change.of(measure)
         metrics |= {name: lift.value, f"{name}_low": lift.low, f"{name}_high": lift.high}

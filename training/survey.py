@@ -15,6 +15,7 @@ from darwo.ranking.columns import CANDIDATE_COLUMNS, CONTEXT_COLUMNS
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import MAX_SLOTS, Ints, Mask, Model
 from darwo.ranking.shown import shown_counts, shown_slates
+from darwo.tables.grouping import id_order_key
 from darwo.tables.kernels import hashes
 from darwo.tables.marketplaces import price_levels
 
@@ -67,8 +68,8 @@ class Survey:
 
         Without timestamps, they are taken to be a second apart.
         """
-        index = self.index.append_column("length", pc.binary_length(self.index["id"]))
-        keys = [(name, "ascending") for name in ("time", "length", "id")]
+        index = self.index.append_column("order", id_order_key(self.index["id"]))
+        keys = [(name, "ascending") for name in ("time", "order")]
         order = pc.sort_indices(index, keys).to_numpy().astype(np.int64)
         if index["time"].null_count:
             index = index.drop_columns("time").append_column(

@@ -102,7 +102,9 @@ def _find_strip(
     if kept and is_theirs.sum() < _FEWEST_SLATES:
         is_theirs[:] = False
 
-    slots, slots_origin = _fallback(settings, "slots", kept and len(kept.slot_weights), log)
+    slots, slots_origin = _fallback(
+        settings, "slots", len(kept.slot_weights) if kept else None, log
+    )
     if given.slot_count:
         slots, slots_origin = given.slot_count, "set"
     elif (counts < log.sizes)[counts > 0].any() and (is_theirs.any() or not kept):
@@ -112,7 +114,9 @@ def _find_strip(
             slots, slots_origin = min(int(longest), MAX_SLOTS), "found"
     slot_weights = _slot_weights(settings, given, slots)
 
-    weight, origin = _fallback(settings, "current_weight", kept and kept.current_weight, log)
+    weight, origin = _fallback(
+        settings, "current_weight", kept.current_weight if kept else None, log
+    )
     by_marketplace = dict(kept.marketplace_weights) if kept and origin == "kept" else {}
     if given.current_weight is not None:
         weight, origin, by_marketplace = given.current_weight, "set", {}
@@ -131,12 +135,12 @@ def _find_strip(
                 by_marketplace.pop(label, None)
                 if _reproduced(own, best) > _reproduced(own, weight) + _CLEARLY_MORE:
                     by_marketplace[label], shares[label] = best, _reproduced(own, best)
-        rest = ~np.isin(np.array(markets.to_pylist(), object), list(shares))[market]
+        rest = np.array([label not in shares for label in markets.to_pylist()])[market]
         if rest.any():
             shares[None] = _reproduced(ranges[rest], weight)
     found = [
         SegmentToday(name, label, slots, slots_origin, own, origin, shares.get(label))
-        for label, own in {None: weight, **by_marketplace}.items()
+        for label, own in [(None, weight), *by_marketplace.items()]
     ]
     return Strip(slot_weights, weight, by_marketplace), found
 

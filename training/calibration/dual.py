@@ -85,7 +85,7 @@ def _outward(centre: Floats) -> Floats:
     """The normal of a face of the simplex that a centre lies beyond. Zeros for those inside."""
     is_past = centre.sum(axis=1, keepdims=True) > 1 - _LEAST_OBJECTIVE_SHARE
     lowest = np.eye(centre.shape[1])[centre.argmin(axis=1)]
-    return np.where(centre.min(axis=1, keepdims=True) < 0, -lowest, 1.0 * is_past)
+    return np.asarray(np.where(centre.min(axis=1, keepdims=True) < 0, -lowest, 1.0 * is_past))
 
 
 def _cut(centre: Floats, axes: Floats, gradient: Floats) -> None:

@@ -52,7 +52,8 @@ def fit_weight_only(
     assert holdout.timestamp is not None
     frozen = replace_field(holdout, timestamp=np.full(len(holdout), holdout.timestamp.min()))
     known = _histories(responses(later.baseline.batch, later.placement)[0], frozen, snapshots)
-    without, kept, changes = _judge(model, {}, later, known), {}, {}
+    without, changes = _judge(model, {}, later, known), {}
+    kept: dict[str, Predictor] = {}
     for source, names in _SOURCES.items():
         tried = {name: fitted[name][0] for name in names if name in fitted}
         changes[source] = without

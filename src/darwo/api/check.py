@@ -13,7 +13,7 @@ from darwo.evaluation.outliers import find_outliers, stakes
 from darwo.project import Folder
 from darwo.ranking.impressions import Impressions
 from darwo.results import Result
-from darwo.tables.findings import counted, quoted
+from darwo.tables.findings import Finding, counted, quoted
 from darwo.tables.log import open_log
 from darwo.tables.marketplaces import price_levels
 from darwo.tables.sources import Source, shown
@@ -30,9 +30,9 @@ class LogCheck(Result):
     files: int
     optional_columns: list[str]
     ignored_columns: list[str]
-    faults: list[str]
+    faults: list[Finding]
     """What stands against training. Each gives a count, example rows and a remedy."""
-    notes: list[str]
+    notes: list[Finding]
 
     @property
     def ok(self) -> bool:
@@ -61,7 +61,9 @@ class LogCheck(Result):
         """A row for each fault and note."""
         import pandas as pd
 
-        found = [("fault", one) for one in self.faults] + [("note", one) for one in self.notes]
+        found = [("fault", str(one)) for one in self.faults] + [
+            ("note", str(one)) for one in self.notes
+        ]
         return pd.DataFrame(found, columns=["kind", "finding"])
 
 
@@ -92,7 +94,8 @@ def check(
     opened.findings.update(opened.check_for_training(parts, settings))
     faults, notes = opened.findings.listed(opened.names)
     if parts and not faults:
-        notes += find_outliers(pa.concat_tables(parts))[1]
+        _, named = find_outliers(pa.concat_tables(parts))
+        notes += [Finding(note.removesuffix("."), "", None, 0, [], []) for note in named]
     return LogCheck(
         log=shown(log),
         impressions=opened.impressions,

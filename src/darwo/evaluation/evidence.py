@@ -37,7 +37,8 @@ class Evidence(Struct, frozen=True):
 
     def covariance(self) -> Floats:
         """Of the coefficients, under the usual priors, which do not assume that ptr is right."""
-        return np.linalg.inv(np.array(self.information) + np.diag(prior_precision(self.terms)))
+        precision = np.array(self.information) + np.diag(prior_precision(self.terms))
+        return np.asarray(np.linalg.inv(precision))
 
 
 def prior_precision(terms: list[Term]) -> Floats:
@@ -68,7 +69,7 @@ def gather_evidence(
     sold, exposure = weight * ads.purchased, weight * exposure
     if len(ads) > _MOST_UNSOLD + purchases:
         rows, stands_for = _in_proportion(exposure, _MOST_UNSOLD)
-        thinned = np.bincount(rows, stands_for, len(ads))
+        thinned = np.bincount(rows, stands_for, len(ads)).astype(float)
         kept = (thinned > 0) | (sold > 0)
         ads, sold, exposure = ads.take(kept), sold[kept], thinned[kept]
 

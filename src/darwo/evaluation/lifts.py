@@ -103,7 +103,7 @@ def lifts(
 
     Rows of group -1 are left out. `model_variance` is added to the variance of each ratio.
     """
-    treated, control, group = (one[group >= 0] for one in (treated, control, group))
+    treated, control, group = treated[group >= 0], control[group >= 0], group[group >= 0]
     base = group_sums(control, group, groups)
     share = np.divide(1, base, out=np.zeros_like(base), where=base > 0)
     change = group_sums(treated - control, group, groups) * share

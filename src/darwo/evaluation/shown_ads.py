@@ -106,5 +106,5 @@ def _basis(logs: Singles, knots: Floats) -> Singles:
     basis = np.empty((len(logs), BASIS_SIZE), np.float32)
     for ad in range(len(logs)):
         own = logs[ad]
-        fill_basis((own[0], own[1], own[2]), (own[3], own[4], own[5]), knots, basis[ad])  # type: ignore[arg-type]
+        fill_basis((own[0], own[1], own[2]), (own[3], own[4], own[5]), knots, basis[ad])
     return basis

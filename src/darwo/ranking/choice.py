@@ -7,8 +7,21 @@ import numpy as np
 from darwo.ranking.jit import inner
 from darwo.ranking.model import Floats, Ints
 from darwo.ranking.slate import Valuation, earnings, fill_slate, highest_ptr, slate_kl, value
-from darwo.ranking.sweep import Option, Path, bonus_path, contenders, sweep
+from darwo.ranking.sweep import Option, Path, bonus_path, contenders, rivals, sweep
 from darwo.ranking.terms import Terms
+
+
+# Multiples of the weight and the bonus that would be best if ptr were right.
+_FURTHEST = (2.5, 2.0)
+_NEARBY = (
+    *((weight, 0.0) for weight in (0.1, 0.35, 0.7, 1.3)),
+    *((weight, 0.4) for weight in (0.35, 0.7, 1.3)),
+    *((0.4, 1.0), (0.7, 1.0), (1.5, 1.2), (1.0, 2.0), _FURTHEST),
+)
+_LEAST_BONUS = 0.1
+"""Of a purchase's fees, so that a bonus is tried even where purchases have no price."""
+# Scores often tie at a round weight such as 0, where a caller's sort could differ from ours.
+_EDGE = 1e-5
 
 
 class Shortlist(NamedTuple):
@@ -27,6 +40,12 @@ class Allowance(NamedTuple):
 
     kl_budget: float
     least_purchases: float
+
+
+@inner
+def inside(weight: float, terms: Terms) -> float:
+    edge = _EDGE * (terms.max_weight - terms.min_weight)
+    return min(max(weight, terms.min_weight + edge), terms.max_weight - edge)
 
 
 @inner
@@ -106,21 +125,44 @@ def _terms_of_value(terms: Terms) -> tuple[float, float]:
 
 
 @inner
+def _best_nearby(
+    table: Floats, shortlist: Shortlist, allowance: Allowance, best: Option, tied: bool
+) -> tuple[Option, bool]:
+    """Under a correction no score is in proportion to value, so terms around `best` are tried.
+
+    `best` was the last to be ranked.
+    """
+    terms, weight = shortlist.valuation.segment[0], best.weight
+    fees = best.earned.total_revenue / max(best.earned.purchases, 1e-300) / terms.exchange_rate
+    bonus = best.bonus + _LEAST_BONUS * weight * fees
+    heaviest = inside(_FURTHEST[0] * weight, terms)
+    corners = ((0.0, 0.0), (2 * heaviest, 0.0), (0.0, 2 * _FURTHEST[1] * bonus))
+    pool, most = rivals(table, shortlist.slate, corners), value(best.earned, terms)
+    for more_weight, more_bonus in _NEARBY:
+        near = inside(more_weight * weight, terms), more_bonus * bonus
+        tied |= fill_slate(pool, near[0], near[1], shortlist.slate, shortlist.scores)
+        # KL costs more than ranking the pool, so only a slate that would win is checked.
+        if value(earnings(pool, shortlist.slate, shortlist.valuation), terms) > most:
+            option = option_at(pool, shortlist, near[0], near[1])[0]
+            if merit(option, terms, allowance)[0]:
+                best, most = option, value(option.earned, terms)
+    return best, tied
+
+
+@inner
 def search_bonuses(
     table: Floats, shortlist: Shortlist, allowance: Allowance, weights: Floats
 ) -> tuple[Option, bool]:
     """The best of all weights and of all bonuses at these weights, and whether rows tied."""
     terms = shortlist.valuation.segment[0]
     weight, bonus = _terms_of_value(terms)
-    in_range = terms.min_weight < weight < terms.max_weight
-    weight = min(max(weight, terms.min_weight), terms.max_weight)
-    ideal, ideal_tied = option_at(table, shortlist, weight, bonus)
-    is_allowed = in_range and merit(ideal, terms, allowance)[0]
-    if is_allowed and not terms.corrected:
-        return ideal, ideal_tied
+    if terms.min_weight < weight < terms.max_weight:
+        ideal, tied = option_at(table, shortlist, weight, bonus)
+        if merit(ideal, terms, allowance)[0]:
+            if terms.corrected:
+                return _best_nearby(table, shortlist, allowance, ideal, tied)
+            return ideal, tied
     best, tied = search_weights(shortlist, allowance)
-    if is_allowed and merit(ideal, terms, allowance) > merit(best, terms, allowance):
-        best, tied = ideal, ideal_tied
     for weight in weights:
         bonuses = bonus_path(table, shortlist.best_ptr, weight)
         pool = contenders(table, len(shortlist.best_ptr), bonuses)

@@ -10,6 +10,7 @@ from darwo.ranking.batch import CATEGORY, Batch, impression_at, rows_at
 from darwo.ranking.checks import in_range
 from darwo.ranking.choice import (
     allowance_of,
+    inside,
     merit,
     option_at,
     search_bonuses,
@@ -20,7 +21,7 @@ from darwo.ranking.decision import FIXED, REGRESSOR, SEARCH
 from darwo.ranking.jit import FLOATS, TABLE, typed_kernel
 from darwo.ranking.measures import MEASURE_COUNT
 from darwo.ranking.model import Floats
-from darwo.ranking.proposal import check, inside, probe
+from darwo.ranking.proposal import check, probe
 from darwo.ranking.regressor import (
     CATEGORY_LEVEL,
     INPUT_COUNT,

@@ -59,8 +59,8 @@ class Decider:
         category: str = "",
         placement: str = "",
         slots: int | None = None,
-    ) -> tuple[Decision, list[float]]:
-        """The decision, and the MEASURES of its slate followed by those of today's slate.
+    ) -> tuple[Decision, list[float], list[int]]:
+        """The decision; the MEASURES of its slate, then of today's; and its slate's rows.
 
         Takes contiguous float64 arrays of one length, and distinct ids.
         """
@@ -81,17 +81,19 @@ class Decider:
             rows = sorted(rows or range(len(item_id)), key=item_id.__getitem__)
             answer = self._answer(columns, rows, *context)
         slate = [int(row) for row in answer[kernel.SLATE :] if row >= 0]
+        if rows:
+            slate = [rows[row] for row in slate]
         decision = Decision(
             answer[kernel.WEIGHT],
             answer[kernel.BONUS],
-            [item_id[rows[row] if rows else row] for row in slate],
+            [item_id[row] for row in slate],
             answer[kernel.KL],
             answer[kernel.WITHIN_BUDGET] > 0,
             SOURCES[int(answer[kernel.SOURCE])],
             None,
             self.version,
         )
-        return decision, answer[kernel.EARNINGS : kernel.SLATE]
+        return decision, answer[kernel.EARNINGS : kernel.SLATE], slate
 
     def decide_many(self, given: Impressions, slots: Ints | None = None) -> Decisions:
         """`slots` may hold each impression to fewer ads than its placement has."""

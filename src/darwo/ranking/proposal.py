@@ -2,7 +2,7 @@
 
 import math
 
-from darwo.ranking.choice import Shortlist, option_at
+from darwo.ranking.choice import Shortlist, inside, option_at
 from darwo.ranking.jit import inner
 from darwo.ranking.model import Floats
 from darwo.ranking.slate import most_valuable, value
@@ -14,14 +14,6 @@ _PROBES = (0.0, 0.02, 0.05, 0.09, 0.14, 0.2, 0.28, 0.37, 0.48, 0.62, 0.79, 1.0)
 _HEADROOM_WON = 0.05
 """Roughly the share that a search wins of the gap to the most valuable order of the pool."""
 PROBE_INPUTS = len(_PROBES) + 1
-# Scores often tie at a round weight such as 0, where a caller's sort could differ from ours.
-_EDGE = 1e-5
-
-
-@inner
-def inside(weight: float, terms: Terms) -> float:
-    edge = _EDGE * (terms.max_weight - terms.min_weight)
-    return min(max(weight, terms.min_weight + edge), terms.max_weight - edge)
 
 
 @inner

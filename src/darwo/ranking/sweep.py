@@ -31,6 +31,10 @@ _CROWD, _PRUNED_CROWD = 20, 5
 _MOST_WORK, _SAMPLES = 200_000, 16
 
 
+Corners = tuple[tuple[float, float], tuple[float, float], tuple[float, float]]
+"""Three pairs of a weight and a bonus."""
+
+
 class Path(NamedTuple):
     """The terms of the score from `start` to `end`, of which one is held."""
 
@@ -58,26 +62,35 @@ def terms_at(path: Path, at: float) -> tuple[float, float]:
 
 @inner
 def contenders(table: Floats, size: int, path: Path) -> Floats:
-    """The candidates that may reach the slate somewhere on the path, in their order. O(n).
-
-    The lowest score of any `size` candidates is concave along the path. A line under it at both
-    ends is under it throughout, and so never reaches the slate.
-    """
+    """The candidates that may reach the slate somewhere on the path, in their order. O(n)."""
     slate, scores = np.empty(size, np.int64), np.empty(size)
     # Slates change fastest near the start, so a slate from there is a tight bar at both ends.
     weight, bonus = terms_at(path, path.start + 0.15 * (path.end - path.start))
     fill_slate(table, weight, bonus, slate, scores)
-    first_weight, first_bonus = terms_at(path, path.start)
-    last_weight, last_bonus = terms_at(path, path.end)
-    first_bar = last_bar = np.inf
-    for slot in range(size):
-        i = int(slate[slot])
+    first, last = terms_at(path, path.start), terms_at(path, path.end)
+    return rivals(table, slate, (first, last, last))
+
+
+@inner
+def rivals(table: Floats, slate: Ints, corners: Corners) -> Floats:
+    """The candidates that may reach a slate of this size at some terms between the corners.
+
+    The lowest score in any one slate is concave in the terms. A candidate that is under it at
+    every corner is under it throughout, and so is never shown.
+    """
+    (first_weight, first_bonus), (next_weight, next_bonus), (last_weight, last_bonus) = corners
+    first_bar = next_bar = last_bar = np.inf
+    for i in slate:
         first_bar = min(first_bar, score(table, i, first_weight, first_bonus) * (1 - 1e-12))
+        next_bar = min(next_bar, score(table, i, next_weight, next_bonus) * (1 - 1e-12))
         last_bar = min(last_bar, score(table, i, last_weight, last_bonus) * (1 - 1e-12))
     kept, count = np.empty((len(table), COLUMN_COUNT)), 0
     for i in range(len(table)):
-        early = score(table, i, first_weight, first_bonus) >= first_bar
-        if early | (score(table, i, last_weight, last_bonus) >= last_bar):
+        if (
+            (score(table, i, first_weight, first_bonus) >= first_bar)
+            | (score(table, i, next_weight, next_bonus) >= next_bar)
+            | (score(table, i, last_weight, last_bonus) >= last_bar)
+        ):
             for column in range(COLUMN_COUNT):
                 kept[count, column] = table[i, column]
             count += 1

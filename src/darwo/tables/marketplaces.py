@@ -25,7 +25,9 @@ def marketplace_problems(levels: Sequence[pa.Table], settings: Settings) -> Iter
     groups = pa.concat_tables(levels).to_pandas().groupby("marketplace")["price"]
     counts, medians = groups.size(), groups.median()
     yield from _unknown_names(set(counts.index), settings)
-    typical = medians[(counts >= _FEWEST_IMPRESSIONS) & (medians > 0)].to_dict()
+    typical = medians[
+        (counts >= _FEWEST_IMPRESSIONS) & (medians > 0) & (counts.index != "")
+    ].to_dict()
     yield from _mixed_currencies(typical, settings.currency_rates)
 
 
