@@ -1,122 +1,95 @@
 """Every policy beside its peers and the two limits, on impressions that it was not fitted to.
 
-Takes the paths of logs to run beside the simulated markets.
+Takes the paths of logs to run beside the simulated markets. ptr is taken as exact.
 """
 
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow as pa
 
+from benchmarks.floor import NO_BUDGET, tuned_floor
 from darwo import frameworks
-from darwo.evaluation.judging import evaluate
-from darwo.ranking.model import Prices, Rule
+from darwo.evaluation.judging import judge
+from darwo.ranking.measures import MEASURES
+from darwo.ranking.model import Rule
+from darwo.ranking.slate_options import slates_at
+from darwo.settings.file import overridden
 from darwo.settings.schema import Settings
 from darwo.simulation.traffic import MARKETS, simulate
-from darwo.tables.write import write_table
 from darwo.training.calibration.limits import limits
 from darwo.training.dataset import load_dataset
 from darwo.training.fit import fit_model
 from darwo.training.policies import fit_policy
-from darwo.training.problem import Problem
 from darwo.training.weight_only.fit import fit_weight_only
 
 IMPRESSIONS, SEED = 30_000, 2027
-NO_BUDGET = 1e9
 
 
-def changes(totals, later):
-    """Of ad revenue, purchases and total revenue, in percent."""
-    (ad, sold, organic), (ad_now, sold_now, organic_now) = totals, later.target.current
-    return 100 * (
-        np.array([ad / ad_now, sold / sold_now, (ad + organic) / (ad_now + organic_now)]) - 1
-    )
-
-
-def cell(found, note=""):
-    return "{:+.1f} ({:+.2f}, {:+.2f})".format(*found) + note
-
-
-def unchecked(later, weights):
-    """The totals when each impression is ranked at its weight, as the paper's regressors are."""
-    slate_options = later.slate_options
-    weight = np.clip(weights, 1e-6, 7 - 1e-6)[slate_options.impression]
-    return slate_options.earnings[
-        (slate_options.start <= weight) & (weight < slate_options.end)
-    ].sum(axis=0)
-
-
-def per_slate_floor(later):
-    """Lu, Zhang and Zhu: the most total revenue with a purchase floor on each slate."""
-    rules = (
-        Rule(NO_BUDGET, Prices(0, 1), bonus_weights=(1.0,), purchase_floor=floor)
-        for floor in np.linspace(0, 1, 51)
-    )
-    meeting = [found for found in map(later.totals, rules) if later.target.slack(found).min() >= 0]
-    return max(meeting, key=lambda found: found[0], default=later.target.current)
+def cell(change, limit=None):
+    lifts = [change.of(measure).value for measure in MEASURES]
+    share = "" if limit is None else f" **{lifts[0] / limit:.0%}**"
+    return "{:+.1f} ({:+.2f}, {:+.2f}, {:+.1f})".format(*lifts) + share
 
 
 def peers(earlier, later):
-    paper = {name: later.decide(fit_policy(earlier, name).rule) for name in ("ols", "gbt")}
-    median = float(np.median(np.clip(paper["ols"].proposal, 0, 7)))
-    totals = {
-        "Fixed weight, tuned": later.totals(fit_policy(later, "fixed").rule),
-        "Paper's control": later.totals(Rule(NO_BUDGET, fixed_weight=median)),
-        "Paper's greedy": later.totals(fit_policy(earlier, "greedy").rule),
-        "Paper's OLS": unchecked(later, paper["ols"].proposal),
-        "Paper's GBT": unchecked(later, paper["gbt"].proposal),
-        "Lu et al., tuned": per_slate_floor(later),
+    baseline = later.baseline
+    proposed = {
+        name: later.decide(fit_policy(earlier, name).rule).proposal.clip(1e-6, 7 - 1e-6)
+        for name in ("ols", "gbt")
     }
-    return {name: cell(changes(found, later)) for name, found in totals.items()}
-
-
-def lifts_of(found):
-    return found.ad_revenue.value, found.purchases.value, found.total_revenue.value
+    control = Rule(NO_BUDGET, fixed_weight=float(np.median(proposed["ols"])))
+    slates = {
+        "Fixed weights, tuned": later.decide(fit_policy(later, "fixed").rule).slate,
+        "Paper's control": later.decide(control).slate,
+        "Paper's greedy": later.decide(fit_policy(earlier, "greedy").rule).slate,
+        "Paper's OLS": slates_at(baseline.batch, proposed["ols"], 6),
+        "Paper's GBT": slates_at(baseline.batch, proposed["gbt"], 6),
+        "Lu et al., tuned": later.decide(tuned_floor(later)).slate,
+        "Lu et al., tuned for total revenue": later.decide(
+            tuned_floor(later, "total_revenue")
+        ).slate,
+    }
+    return {name: cell(baseline.change(shown)) for name, shown in slates.items()}
 
 
 def column(log):
     from darwo.feature_repo.snapshots import snapshots_of
 
-    settings = Settings()
-    dataset = load_dataset(str(log), settings, observe=True)
-    earlier, later = Problem(dataset.fit, settings), Problem(dataset.holdout, settings)
-    limit, cells = limits(later, earlier.kl_budget), peers(earlier, later)
+    settings = Settings(correct_ptr=False)
+    dataset = load_dataset(log, settings, observe=True)
+    earlier = dataset.problem(settings)
+    later = earlier.on(dataset.holdout)
+    limit, cells = limits(later, earlier.budget), peers(earlier, later)
     with snapshots_of(dataset.observed, settings) as snapshots:
-        cells["`/weight`"] = cell(
-            lifts_of(fit_weight_only(earlier, dataset.holdout, snapshots).changes["history"])
-        )
-    loose = Problem(dataset.fit, Settings(kl_budget=NO_BUDGET))
+        fitted = fit_weight_only(earlier, dataset.holdout, snapshots)
+    cells["`/weight`"] = cell(fitted.changes["history"])
     runs = {
-        "`learned`": (earlier, "learned", limit.weight),
-        "`priced`": (earlier, "priced", limit.weight),
-        "`bonus`": (earlier, "bonus", limit.slate),
-        "`bonus`, no budget": (loose, "bonus", limit.slate),
+        "`learned`": ({}, "learned", limit.weight),
+        "`priced`": ({}, "priced", limit.weight),
+        "`bonus`": ({}, "bonus", limit.slate),
+        "`bonus`, no budget": ({"kl_budget": NO_BUDGET}, "bonus", limit.slate),
+        "`bonus`, for total revenue": ({"maximize": "total_revenue"}, "bonus", None),
+        "`learned`, at most 1% of GMV": ({"max_gmv_loss": 1}, "learned", None),
     }
     judged = {}
-    for name, (problem, policy, most) in runs.items():
-        judged[name] = evaluate(fit_model(problem, policy), dataset.holdout)
-        cells[name] = cell(
-            lifts_of(judged[name]), f" **{judged[name].ad_revenue.value / most:.0%}**"
-        )
+    for name, (options, policy, most) in runs.items():
+        model = fit_model(dataset.problem(overridden(settings, **options)), policy)
+        judged[name] = judge(model, later.baseline)
+        cells[name] = cell(judged[name], most)
     return cells | {
         "Weight limit": f"{limit.weight:+.1f}",
         "Slate limit": f"{limit.slate:+.1f}",
         "Proposals kept by `learned`": f"{1 - judged['`learned`'].fallback_rate:.0%}",
-        "Over budget: `priced`, `bonus`": ", ".join(
-            f"{judged[name].breach_rate:.1%}" for name in ("`priced`", "`bonus`")
-        ),
     }
 
 
 def main(logs=()):
     frameworks.prepare()
-    columns = {Path(log).stem.partition("_")[0]: column(log) for log in logs}
-    with TemporaryDirectory() as folder:
-        for market in MARKETS:
-            log = Path(folder, "log.parquet")
-            write_table(log, simulate(IMPRESSIONS, SEED, market))
-            columns[market] = column(log)
+    columns = {Path(log).stem.partition("_")[0]: column(str(log)) for log in logs}
+    for market in MARKETS:
+        columns[market] = column(pa.concat_tables(simulate(IMPRESSIONS, SEED, market)))
     print("| |", " | ".join(columns), "|")
     print("|---" * (len(columns) + 1) + "|")
     for row in next(iter(columns.values())):

@@ -1,7 +1,5 @@
 """Judging a model in a world whose true purchase probability is known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
@@ -39,13 +37,13 @@ ALL_WRONG_PTR = WRONG_PTR | {
 }
 
 
-def impressions_of(traffic):
+def impressions_of(traffic, placement=""):
     count = len(traffic.ptr)
     blank = pa.repeat("", count)
     return Impressions(
         np.arange(count + 1) * CANDIDATES,
         pa.array(np.arange(count)).cast(pa.string()),
-        blank,
+        pa.repeat(placement, count),
         pa.array(MARKETPLACES).take(traffic.marketplace),
         blank,
         blank,
@@ -55,8 +53,8 @@ def impressions_of(traffic):
     )
 
 
-def slates_of(model, traffic):
-    return Decider(model).decide_many(impressions_of(traffic)).slate % CANDIDATES
+def slates_of(model, traffic, placement=""):
+    return Decider(model).decide_many(impressions_of(traffic, placement)).slate % CANDIDATES
 
 
 def true_earnings(traffic, impression, slates):
@@ -64,7 +62,7 @@ def true_earnings(traffic, impression, slates):
         column[impression[:, None], slates]
         for column in (traffic.price, traffic.ad_rate, traffic.truth)
     )
-    sold = truth * traffic.views
+    sold = truth * traffic.views[: slates.shape[1]]
     worth = (price * ad_rate, 1, price * (ad_rate + FEE_RATE), price)
     return np.column_stack([(sold * each).sum(axis=1) for each in worth])
 
@@ -83,5 +81,13 @@ def true_limit(problem, traffic, budget):
     return 100 * (bound @ totals[:, 0]) / totals[:, 0].sum()
 
 
-def with_ptr(traffic, ptr):
-    return replace(traffic, ptr=ptr)
+def strip_log(traffic, seed, placement, slots, weight):
+    """A placement's log, when it shows this many ads ranked at this weight."""
+    log = traffic.log(seed, traffic.slates(weight), days=14)
+    hidden = (log["position"] > slots).fillna(False)
+    return log.assign(
+        impression_id=log["impression_id"].cat.rename_categories(lambda name: placement + name),
+        placement=placement,
+        position=log["position"].mask(hidden),
+        purchased=log["purchased"].mask(hidden, 0),
+    )

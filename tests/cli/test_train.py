@@ -5,6 +5,8 @@ import pyarrow as pa
 import pytest
 from msgspec.structs import replace
 
+import darwo
+from benchmarks.segments import log_of
 from darwo.registry.models import Registry
 from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
@@ -40,12 +42,48 @@ def test_options_reach_the_model_and_the_champions_filter_is_kept(cli, project, 
     assert (model.goal.max_purchase_loss, model.quality_thresholds) == (1, {"quality": 0.4})
 
 
+def test_a_retraining_keeps_the_champions_policy_and_goal_unless_told(cli, project, log):
+    def trained(*options):
+        done = cli("train", log, *options, "--project", project.root, "--json")
+        return json.loads(done.stdout)
+
+    first = trained("--policy", "bonus", "--max-gmv-loss", 3, "--kl-budget", 0.4)
+    Registry(project).crown(first["version"])
+    again = trained()
+    assert (again["policy"], again["goal"], again["kl_budget"]) == ("bonus", first["goal"], 0.4)
+    told = trained("--max-gmv-loss", "unset", "--kl-budget", "unset", "--policy", "fixed")
+    assert (told["policy"], told["goal"]["max_gmv_loss"]) == ("fixed", None)
+    assert told["kl_budget"] != 0.4
+
+
+def test_a_frame_becomes_a_champion_with_no_shell(project):
+    frame = log_of(2500)
+    assert darwo.check(frame, project=project.root).ok
+    trained = darwo.train(frame, policy="priced", max_purchase_loss=1, project=project.root)
+    assert darwo.promote(project=project.root).champion == trained.version
+    assert "search in US" in repr(trained)
+    assert f"{trained.model.correction.purchases} purchases" in trained._repr_html_()
+    lifts = trained.to_frame().set_index(["endpoint", "segment"])
+    assert lifts.loc[("/rerank", "all"), "gmv"] == trained.evaluation.gmv.value
+    client = Registry(project).tracking.client
+    assert "segment/search in US/gmv_lift" in client.get_run(trained.run_id).data.metrics
+    assert "ad_rate_slope" in client.get_run(trained.model.correction.run_id).data.metrics
+
+
+def test_a_setting_that_maps_an_unknown_column_is_refused(cli, project, log):
+    (project.root / "darwo.toml").write_text('columns.postion = "rank"')
+    done = cli("train", log, "--project", project.root)
+    assert (done.returncode, "columns.position?" in done.stderr) == (2, True)
+
+
 def test_a_log_with_only_the_required_columns(cli, project, tmp_path):
     required = ["impression_id", "item_id", "price", "ptr", "ad_rate"]
     write_table(tmp_path / "bare.csv", pa.concat_tables(simulate(300)).select(required))
     done = cli("train", tmp_path / "bare.csv", "--project", project.root)
     assert done.returncode == 0
     assert "too few to show" in done.stdout
+    assert "weight 0.25 (assumed) and 6 slots (assumed)" in done.stdout
+    assert "take ptr on trust" in done.stdout
 
 
 @pytest.mark.parametrize(

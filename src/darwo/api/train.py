@@ -23,7 +23,7 @@ _MOST_SEGMENTS_SHOWN = 16
 
 
 @dataclass(frozen=True, repr=False)
-class Training(training.Trained, Result):
+class Training(Result, training.Trained):
     """A registered challenger, and what it earned on impressions that it was not fitted to."""
 
     @property

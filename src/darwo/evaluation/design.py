@@ -28,7 +28,7 @@ class Term(NamedTuple):
         if self.kind in ("steepness", "slot"):
             return self.kind, 0.3 if self.kind == "steepness" else 0.15
         if self.kind == "day" or self.place == 0:
-            return "", 5.0 if self.kind == "basis" else 1.0
+            return "", 30.0 if self.kind == "basis" else 1.0
         if self.kind != "basis":
             return f"{self.kind} slope {self.place}", 0.1
         if self.place < HINGES:

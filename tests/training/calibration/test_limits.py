@@ -5,12 +5,14 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.optimize import linprog
 
+from darwo.evaluation.judging import judge
 from darwo.ranking.model import Rule
 from darwo.settings.schema import Settings
 from darwo.training.calibration.limits import limits
+from darwo.training.fit import fit_model
 from darwo.training.problem import Problem
 from tests.ranking import oracle
-from tests.training.problems import problem
+from tests.training.problems import problem, traffic
 
 
 def by_linear_programme(choices, small):
@@ -39,6 +41,27 @@ def test_both_limits_equal_a_linear_programme_over_every_slate(seed):
     for limit, choices in ((found.weight, by_weight), (found.slate, by_order)):
         exact = by_linear_programme(choices, small)
         assert exact - 1e-6 <= limit <= exact + 0.02
+
+
+@pytest.mark.parametrize("maximize", ["ad_revenue", "total_revenue"])
+def test_any_objective_and_a_guard_on_gmv_equal_a_linear_programme(maximize):
+    rng = np.random.default_rng(5)
+    lists = [oracle.random_candidates(rng, 8) for _ in range(120)]
+    settings = Settings(maximize=maximize, max_gmv_loss=0.2, max_purchase_loss=0.1, kl_budget=99)
+    small = Problem(oracle.impressions_of(lists, rng), settings)
+    choices = [oracle.every_slate(*candidates)[:, 1:] for candidates in lists]
+    earned, today = np.concatenate(choices).T, small.target.today[0]
+    objective = small.goal.objective.column
+    one_each = block_diag(*(np.ones((1, len(slates))) for slates in choices))
+    least = today[1:] * [0.999, 1, 0.998]
+    best = linprog(-earned[objective], -earned[1:], -least, one_each, np.ones(len(choices)))
+    exact = 100 * (-best.fun / today[objective] - 1)
+    assert limits(small, small.budget).weight == pytest.approx(exact, abs=0.02)
+
+    large = Problem(traffic(0), Settings(maximize=maximize, max_gmv_loss=2))
+    found = judge(fit_model(large, "priced"), large.baseline)
+    assert -2 <= found.gmv.value < -1.8
+    assert found.of(large.goal.objective).value > 0.93 * limits(large, large.budget).weight
 
 
 def test_there_is_no_limit_where_nothing_meets_the_goal():
