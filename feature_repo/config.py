@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FILE_NAME = "feature_store.yaml"
 EMBEDDED = Path(__file__).with_name(FILE_NAME)
 PATIENT_SECONDS = 10.0
-"""How long to wait for Redis when no request is waiting."""
+"""How long to wait for a store when no request is waiting."""
 
 KEYED = "keyed_"
 

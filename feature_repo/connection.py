@@ -16,12 +16,12 @@ from typing import Any
 import redis
 from feast import FeatureView, RepoConfig
 from feast.infra.online_stores.helpers import get_online_store_from_config
-from feast.infra.online_stores.remote import get_remote_online_features
+from feast.permissions.client.http_auth_requests_wrapper import get_http_auth_requests_session
 from feast.type_map import python_values_to_proto_values
 from filelock import FileLock
 
 from darwo.errors import StoreError
-from darwo.feature_repo.config import repo_config, sqlite_file
+from darwo.feature_repo.config import PATIENT_SECONDS, repo_config, sqlite_file
 from darwo.feature_repo.rows import Name, Row, entity_keys
 from darwo.project import Project
 
@@ -160,7 +160,13 @@ class _FeatureServer(Connection):
             "features": [f"{view.name}:{feature.name}" for feature in view.features],
             "entities": dict(zip(view.join_keys, map(list, zip(*names, strict=True)), strict=True)),
         }
-        response = get_remote_online_features(config=self._config, req_body=request)
+        server = self._config.online_store
+        response = get_http_auth_requests_session(self._config.auth_config).post(
+            f"{server.path}/get-online-features",
+            json=request,
+            verify=server.cert or True,
+            timeout=PATIENT_SECONDS,
+        )
         if not response.ok:
             raise OSError(f"its server answered {response.status_code}, {response.text}")
         answer = response.json()

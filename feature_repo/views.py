@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, cast
 
 from feast import Entity, FeatureView, Field, FileSource, PushSource, RequestSource, ValueType
+from feast.data_format import ParquetFormat
 from feast.on_demand_feature_view import OnDemandFeatureView
 from feast.types import Array, Float64, Int64, String
 
@@ -77,6 +78,7 @@ def _history(name: str, join_keys: tuple[str, ...], ttl: timedelta, folder: Path
     snapshots = FileSource(
         name=f"{name}_snapshots",
         path=str(file_of(name, folder)),
+        file_format=ParquetFormat(),
         timestamp_field=TIMESTAMP,
         tags=_TAGS,
     )

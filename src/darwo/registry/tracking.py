@@ -92,7 +92,9 @@ class Tracking:
         except DarwoError:
             raise
         except Exception as error:
-            if self.embedded:
+            if isinstance(error, ImportError):
+                remedy = "Install what it lacks. An older MLflow needs 'sqlalchemy<2.1'"
+            elif self.embedded:
                 remedy = f"Check that {self.project.state} is writable and that its disk has room"
             elif getattr(error, "error_code", None) == "PERMISSION_DENIED":
                 remedy = "Ask its administrator for the right to edit darwo's model and experiment"
