@@ -21,7 +21,7 @@ def test_train_promote_serve_retrain_and_roll_back(stores, tmp_path, request, mo
     def histories():
         history_set = darwo.load(project=tmp_path).model.weight_only.history_set
         _, found = Online(project).read([], groups, history_set)
-        return [history[:-1].tolist() for history in found]
+        return [history[:-1].tolist() for history in found if history is not None]
 
     if stores != "embedded":
         request.getfixturevalue("redis_server").configure(tmp_path)
@@ -32,6 +32,7 @@ def test_train_promote_serve_retrain_and_roll_back(stores, tmp_path, request, mo
     log = pd.read_parquet(tmp_path / "log.parquet")
     groups = list(log.groupby(["marketplace", "category"]).groups)[:10]
     served_first = histories()
+    assert len(served_first) == len(groups)
 
     assert train(1) == "2"
     assert histories() == served_first

@@ -183,7 +183,9 @@ class Tracking:
             try:
                 return self.client.create_experiment(name, location, {OWNER_TAG: "true"})
             except MlflowException as error:
-                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                if not (
+                    error.error_code == "RESOURCE_ALREADY_EXISTS" or self._experiment_named(name)
+                ):
                     raise
                 if created_meanwhile := self.find_experiment():
                     return created_meanwhile
