@@ -11,6 +11,7 @@ from darwo.ranking.profile import STEPS, with_organic_revenue
 from darwo.ranking.weight_only import CompiledPredictor, inputs_of
 from darwo.training.calibration.choices import Choices
 from darwo.training.calibration.dual import Solution, solve_dual
+from darwo.training.calibration.prices import typical_prices
 from darwo.training.calibration.target import Target
 from darwo.training.problem import Problem
 
@@ -18,8 +19,8 @@ _FEWEST_ROWS, _FEWEST_IN_GROUP = 300, 150
 # The signal is faint, and a choice among noisy predictions picks the noise: trees did worse.
 _PENALTY = 700.0
 _LARGEST_CHANGE = 0.5
-_HURDLES = (0.002, 0.006, 0.02)
-_FOLDS = 5
+_HURDLES = (0.0005, 0.002, 0.006)
+_FOLDS, _PRIOR_ROWS = 5, 30
 _USUAL_GAIN = 0.03
 """Sizes the cushion."""
 
@@ -72,12 +73,12 @@ def fit_predictor(
     gains = added(solutions[hurdle]) > 0
     if not gains.any():
         return None
-    *own, shared = (
-        Prices.of(Earnings(*row)) if gained else None
-        for row, gained in zip(
-            target.prices(solutions[hurdle].multipliers).tolist(), gains, strict=True
-        )
-    )
+    found = [
+        Prices.of(Earnings(*row)) for row in target.prices(solutions[hurdle].multipliers).tolist()
+    ]
+    *own, shared = (one if gained else None for one, gained in zip(found, gains, strict=True))
+    if not problem.is_calibrated[-1]:
+        shared = typical_prices(problem, found, ~gains)
     slopes, intercepts = _ridge(rows, labels, group, groups)
     segments = tuple(
         PredictorSegment(*key, prices, (intercept - intercepts[-1]).tolist())
@@ -115,7 +116,10 @@ def _ridge(rows: Floats, labels: Floats, group: Ints, groups: int) -> tuple[Floa
     strength, axes = np.linalg.eigh(centred.T @ centred)
     penalty = np.where(np.arange(labels.shape[1]) < MEASURE_COUNT, 1.0, _PENALTY)
     slopes = axes @ (axes.T @ (centred.T @ labels) / (strength[:, None] + penalty))
-    return slopes, label_means - row_means @ slopes
+    # A small or empty group takes the intercept of all.
+    own, usual = label_means - row_means @ slopes, labels.mean(axis=0) - rows.mean(axis=0) @ slopes
+    counts = np.bincount(group, minlength=groups)[:, None]
+    return slopes, usual + (own - usual) * counts / (counts + _PRIOR_ROWS)
 
 
 def _solve(
