@@ -20,7 +20,7 @@ ROUNDING_ERROR = 1e-9
 FEW_EVENTS = 200
 WEEK, USUAL_QUERIES = 7, 20
 """The allowance is made for a week, in which a user has up to this many queries."""
-LASTING = {"scale": 3, "quality": 3}
+LASTING = {"scale": 3, "quality": 8}
 """No chance click stands between a user and these, so days hide more of how users differ."""
 
 

@@ -17,7 +17,7 @@ from darwo.experiments.units import SEGMENT, Units
 ALARM = 0.001
 LOOKS = 10
 """A year of daily checks errs about as often as this many independent ones."""
-HEAVY_USERS = 5
+HEAVY_USERS = 7
 """A few users make most queries, so counts of queries need this many times a lift's allowance."""
 SLIGHT_GAP = 0.01
 """A treatment may itself move queries by this much."""
