@@ -63,6 +63,7 @@ _IMPRESSIONS = r"""
     UNION ALL
     SELECT * REPLACE (
         holdback AS experiment, if(arm = 'holdback', arm, 'champion') AS arm, false AS is_study,
+        if(arm = 'challenger', NULL, model_version) AS model_version,
         if(arm = 'holdback', holdback_share, 1 - holdback_share) AS arm_share
     ), true FROM answers WHERE starts_with(holdback, $prefix)
 """
@@ -79,6 +80,13 @@ _STAGES = """
 _CHOSEN = (
     "DELETE FROM impressions WHERE experiment != $1 AND NOT starts_with(experiment, $1 || ' at ')"
 )
+# Calls of /weight that no outcome belongs to were not traffic that the outcomes cover.
+_UNCOVERED = """
+    DELETE FROM impressions WHERE ads_shown IS NULL AND experiment NOT IN (
+        SELECT experiment FROM impressions SEMI JOIN outcomes USING ({key})
+        GROUP BY experiment, {key} HAVING count(ads_shown) = 0
+    )
+"""
 _SALES = """
     SELECT purchases * coalesce(min(price * ad_rate), 0) AS revenue,
         purchases * coalesce(min(price * (ad_rate + coalesce(fee_rate, $1))), 0) AS total_revenue,
@@ -160,6 +168,7 @@ def with_decisions(
         database.execute(_STAGES)
         database.execute(_CHOSEN, [experiment])
         database.register("outcomes", pa.table(rows))
+        database.execute(_UNCOVERED.format(**words))
         if {"impression_id", "item_id", "purchases"} <= set(rows) and not len(
             database.sql(_UNPRICED)
         ):
