@@ -3,7 +3,6 @@
 uvicorn's task, events and timer for a request cost as much as its decision does.
 """
 
-from time import monotonic
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
@@ -17,6 +16,9 @@ _ANSWER = b"%s%scontent-type: application/json\r\ncontent-length: %d\r\n%s\r\n%s
 
 
 class ShortcutProtocol(HttpToolsProtocol):
+    draining = False
+    """Whether the next answer closes the connection. A worker that stops sets it for all."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # With tracing the gateway is wrapped, and every request must go through the wrapper.
@@ -38,6 +40,8 @@ class ShortcutProtocol(HttpToolsProtocol):
             self._body = []
             return
         super().on_headers_complete()
+        if self.draining:
+            self.cycle.keep_alive = False
 
     def on_body(self, body: bytes) -> None:
         if self._body is None:
@@ -58,7 +62,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         if self._body is None and not self._awaits_reply:
             super().shutdown()
         else:
-            self.deadline = 0
+            self.draining = True
 
     def is_answering(self) -> bool:
         """Whether a request is with the ASGI application."""
@@ -74,8 +78,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         self._awaits_reply = False
         if self.transport.is_closing():
             return
-        # uvicorn brings the deadline forward when the server is to stop.
-        keep_alive = self._keep_alive and monotonic() < self.deadline
+        keep_alive = self._keep_alive and not self.draining
         self.write_answer(status, content, keep_alive)
         if not keep_alive:
             self.transport.close()

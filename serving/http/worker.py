@@ -1,5 +1,6 @@
 """One process of `darwo serve`: BentoML's application on the socket that all workers share."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -11,7 +12,7 @@ import bentoml
 import uvicorn
 
 from darwo.serving.deployment import FOLDER_VARIABLE
-from darwo.serving.http.connection import IDLE_SECONDS
+from darwo.serving.http.connection import IDLE_SECONDS, Connection
 from darwo.serving.service import NAME, Darwo
 
 # On the way out, busy connections are told to close rather than cut between two requests.
@@ -32,7 +33,6 @@ class Worker(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=IDLE_SECONDS,
-            timeout_lame_duck=LAME_DUCK_SECONDS,  # type: ignore[arg-type]
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         super().__init__(config)
@@ -42,6 +42,11 @@ class Worker(uvicorn.Server):
         await super().startup(sockets)
         if self.started:
             threading.Thread(target=self._hold_lifeline, daemon=True).start()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        Connection.draining = True
+        await asyncio.sleep(LAME_DUCK_SECONDS)
+        await super().shutdown(sockets)
 
     def _hold_lifeline(self) -> None:
         with suppress(OSError):
