@@ -1,18 +1,21 @@
 """The filter tuner beside Optuna and the paper's method: python -m benchmarks.tuner
 
 Optuna comes with the `benchmarks` extra. Develop with --first-seed 1000, and without the held-out
-suite: seeds 0 to 29 are for reporting.
+suites: seeds 0 to 29 are for reporting.
 """
 
 import argparse
 import time
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.tuning.suites import problems, run_study
+from benchmarks.tuning.logged_families import FAMILIES
+from benchmarks.tuning.suites import logged_problems, problems, run_study
 from darwo import ArmResult, Tuner
 from darwo.training.afa.paper import PaperMethod
 
@@ -29,16 +32,34 @@ METHODS = {
     "paper-pi": partial(Tuner, method=PaperMethod("pi")),
     "paper-ei": partial(Tuner, method=PaperMethod("ei")),
 }
-SUITES = ("standard", "development", "held-out")
+SUITES = ("standard", "development", "held-out", *(f"log-{name}" for name in FAMILIES))
 
 
 def measure(suite: str, methods: list[str], seeds: range) -> pd.DataFrame:
+    if suite.startswith("log-"):
+        return measure_with_logs(suite.removeprefix("log-"), methods, seeds)
     return pd.DataFrame(
         {"method": method, "family": family, **score}
         for seed, (family, problem) in enumerate(problems(suite, seeds))
         for method in methods
         for score in run_study(METHODS[method], problem, seed)
     )
+
+
+def measure_with_logs(suite: str, methods: list[str], seeds: range) -> pd.DataFrame:
+    """darwo with each market's log, beside darwo and Optuna without it."""
+    budgets, scores = (12,) if suite.endswith("misleading") else (3, 6), []
+    with TemporaryDirectory() as project:
+        for seed, (family, logged) in enumerate(logged_problems(suite, seeds)):
+            Path(project, "darwo.toml").write_text(f"embedded = true\nslots = {logged.slots}\n")
+            tuners = {name: METHODS[name] for name in ("darwo", "optuna") if name in methods}
+            tuners["darwo with the log"] = partial(Tuner, log=logged.log, project=project)
+            scores += [
+                {"method": method, "family": family, **score}
+                for method, tuner in tuners.items()
+                for score in run_study(tuner, logged.problem, seed, budgets, logged.names)
+            ]
+    return pd.DataFrame(scores)
 
 
 def print_summary(scores: pd.DataFrame) -> None:

@@ -7,23 +7,23 @@ from benchmarks.tuning.posing import Shape, Totals, above, along, fill, separate
 from benchmarks.tuning.problems import SCORES, Array, bell, population, serve
 
 
-def _hidden_gems(rng: np.random.Generator) -> tuple[Array, Array]:
+def hidden_gems(rng: np.random.Generator) -> tuple[Array, Array]:
     """The ads just under the control click better than those above, so CTR rises at first."""
     density, click = population(rng)
     gems = bell(rng.uniform(0.42, 0.5), rng.uniform(0.03, 0.06))
-    return serve(density + 0.6, click * (1 + rng.uniform(0.4, 0.9) * gems), rng)
+    return density + 0.6, click * (1 + rng.uniform(0.4, 0.9) * gems)
 
 
-def _tiers(rng: np.random.Generator) -> tuple[Array, Array]:
+def tiers(rng: np.random.Generator) -> tuple[Array, Array]:
     """Sellers fall into three tiers, each of which clicks worse than the last."""
     edges, drops = rng.uniform(0.25, 0.52, (2, 1)), rng.uniform(0.15, 0.5, (2, 1))
     click = 0.04 * np.prod(1 - drops * expit((edges - SCORES) / 0.006), axis=0)
-    return serve(population(rng)[0] + 0.3, click, rng)
+    return population(rng)[0] + 0.3, click
 
 
-def _long_tail(rng: np.random.Generator) -> tuple[Array, Array]:
+def long_tail(rng: np.random.Generator) -> tuple[Array, Array]:
     """Most ads have low scores, so that both lifts accelerate."""
-    return serve(np.exp(-rng.uniform(3, 8) * SCORES), population(rng)[1], rng)
+    return np.exp(-rng.uniform(3, 8) * SCORES), population(rng)[1]
 
 
 def _shared_slots(dims: int, rng: np.random.Generator) -> Totals:
@@ -86,9 +86,9 @@ def _fatigue(dims: int, rng: np.random.Generator) -> Totals:
 
 
 SHAPES = {
-    "hidden gems": Shape(separate(_hidden_gems), controls=(0.5, 0.6)),
-    "tiers": Shape(separate(_tiers)),
-    "long tail": Shape(separate(_long_tail)),
+    "hidden gems": Shape(separate(lambda r: serve(*hidden_gems(r), r)), controls=(0.5, 0.6)),
+    "tiers": Shape(separate(lambda r: serve(*tiers(r), r))),
+    "long tail": Shape(separate(lambda r: serve(*long_tail(r), r))),
     "correlated scores": Shape(_correlated_scores, 2),
     "spam corner": Shape(_spam_corner, 2),
     "shared slots": Shape(_shared_slots, 3),

@@ -76,7 +76,8 @@ def serve(density: Array, click: Array, rng: np.random.Generator) -> tuple[Array
     return ads, ads * ctr
 
 
-def _segment(shape: str, rng: np.random.Generator) -> tuple[Array, Array]:
+def shaped(shape: str, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A population with the quirk of one family."""
     density, click = population(rng)
     if shape == "rebound":  # under-scored new ads click well: CTR dips, recovers, falls again
         density, new = density + 0.7, rng.uniform(1.5, 2.5) * bell(rng.uniform(0.36, 0.44), 0.02)
@@ -90,13 +91,16 @@ def _segment(shape: str, rng: np.random.Generator) -> tuple[Array, Array]:
         density = (density + 0.5) * np.where(gap, 0.02, 1.0)
     elif shape == "segments":  # segments differ in how well their ads click
         click = click * rng.uniform(0.85, 1.15)
-    return serve(density, click, rng)
+    return density, click
 
 
-def build(segment: Segment, dims: int, noise: str, rng: np.random.Generator) -> Problem:
+def build(
+    segment: Segment, dims: int, noise: str, rng: np.random.Generator, traffic: Array | None = None
+) -> Problem:
     """Pool the segments' traffic, draw a control and a tolerance, and find the optimum."""
     curves = [segment(rng) for _ in range(dims)]
-    traffic = rng.dirichlet(np.full(dims, 5.0))
+    if traffic is None:
+        traffic = rng.dirichlet(np.full(dims, 5.0))
     control = np.full(dims, rng.uniform(0.5, 0.56))
 
     def totals(x: ArrayLike) -> Array:
@@ -127,4 +131,4 @@ def make_problem(
     if family not in FAMILIES or dims not in (1, 2, 3) or noise not in NOISE:
         raise ValueError(f"expected family in {FAMILIES}, dims in 1..3, noise in {tuple(NOISE)}")
     rng = np.random.default_rng([seed, dims, FAMILIES.index(family)])
-    return build(lambda r: _segment(family, r), dims, noise, rng)
+    return build(lambda r: serve(*shaped(family, r), r), dims, noise, rng)

@@ -1,12 +1,13 @@
 """The sets of problems, and one study on one of them: three arms, then one a round."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from benchmarks.tuning import development, held_out
+from benchmarks.tuning import development, held_out, logged_markets
+from benchmarks.tuning.logged_families import FAMILIES
 from benchmarks.tuning.posing import pose
 from benchmarks.tuning.problems import NOISE, Problem, make_problem
 from darwo import ArmResult
@@ -28,14 +29,27 @@ def problems(suite: str, seeds: range) -> Iterator[tuple[str, Problem]]:
                 yield family, pose(shape, np.random.default_rng([seed, number]))
 
 
-def run_study(make_tuner: Any, problem: Problem, seed: int) -> list[dict[str, float]]:
+def logged_problems(suite: str, seeds: range) -> Iterator[tuple[str, logged_markets.LoggedProblem]]:
+    for seed in seeds:
+        for number, (name, family) in enumerate(FAMILIES[suite].items()):
+            rng = np.random.default_rng([seed, number, list(FAMILIES).index(suite)])
+            yield name, logged_markets.pose(family, list(NOISE)[seed % 3], rng)
+
+
+def run_study(
+    make_tuner: Any,
+    problem: Problem,
+    seed: int,
+    budgets: Sequence[int] = BUDGETS,
+    names: Sequence[str] = (),
+) -> list[dict[str, float]]:
     """How the study stands at each budget. `make_tuner` takes what `darwo.Tuner` takes."""
-    names = [f"t{i}" for i in range(len(problem.control))]
+    names = names or [f"t{i}" for i in range(len(problem.control))]
     bounds = dict(zip(names, map(tuple, problem.bounds.tolist()), strict=True))
     control = dict(zip(names, problem.control.tolist(), strict=True))
     tuner = make_tuner(bounds, control, problem.tolerance, seed)
     rng, overshoots, seconds, scores = np.random.default_rng([seed, 1]), [], [], []
-    while len(overshoots) < BUDGETS[-1]:
+    while len(overshoots) < budgets[-1]:
         started = time.process_time()
         arms = tuner.ask(1 if overshoots else 3)
         seconds.append(time.process_time() - started)
@@ -43,7 +57,7 @@ def run_study(make_tuner: Any, problem: Problem, seed: int) -> list[dict[str, fl
         seen = problem.observe_round(points, rng)
         tuner.tell([ArmResult(arm, *result) for arm, result in zip(arms, seen, strict=True)])
         overshoots += map(problem.overshoot, points)
-        if len(overshoots) in BUDGETS:
+        if len(overshoots) in budgets:
             thresholds = tuner.recommend().thresholds
             point = [thresholds[name] for name in names]
             scores.append(

@@ -1,14 +1,18 @@
 import json
+import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 
+from darwo import InputError
 from darwo.registry.models import Registry
 from darwo.registry.studies import Studies
 from darwo.registry.study_rounds import FIGURE_FILE, PARENT_TAG
 from darwo.registry.tracking import Run, Tracking
 from darwo.training.afa import steps
+from tests.training.afa.logs import market_log
 
 START = ("--threshold", "quality=0.2:0.6", "--control", "quality=0.55", "--max-ctr-loss", "1")
 LIFTS = "arm,scale,scale_se,ctr,ctr_se\nfilter-1,2,0.1,-0.3,0.1\nfilter-2,6,0.1,-1.6,0.1\n"
@@ -130,6 +134,52 @@ def test_bad_results_name_their_row_and_store_nothing(tune):
             result
         )
     assert {arm["state"] for arm in tune.json("status")["arms"]} == {"pending"}
+
+
+def test_an_arm_outside_the_bounds_is_told_after_the_remedy_that_is_named(tune):
+    results = tune.file("threshold,scale,scale_se,ctr,ctr_se\n0.4,3,0.1,0,0.1\n0.05,9,0.1,-1,0.1\n")
+    remedy = shlex.split(re.search("`darwo tune (.*)`", tune("tell", results).stderr)[1])
+    assert tune.json(*remedy)["plan"]["bounds"] == {"quality": [0.05, 0.6]}
+    assert not tune.json(*remedy)["changed"]
+    assert tune.json("tell", results)["recommendation"]["thresholds"]["quality"] < 0.2
+
+
+def test_a_study_starts_from_a_log_and_then_no_longer_needs_it(tune):
+    market_log().to_parquet(log := tune.folder / "log.parquet")
+    started = tune.json("start", "logged", "--log", log, "--control", "US=0.55,UK=0.5", *START[4:])
+    low, high = started["plan"]["bounds"]["US"]
+    assert low < 0.55 < high
+    log.unlink()
+    arms = [arm["thresholds"] for arm in tune.json("ask")["arms"]]
+    assert arms == [forecast["thresholds"] for forecast in started["forecasts"]]
+    assert "starts from a log" in tune("status").stdout
+
+
+def test_a_threshold_that_names_no_marketplace_is_for_other_platforms_only(cli, trained_project):
+    tune, champion = Tune(cli, trained_project.root), Registry(trained_project).load("1")
+    options = ("--threshold", "relevance=0.2:0.6", "--control", "0.55", *START[4:])
+    assert "darwo would not serve it" in tune.json("start", "theirs", *options)["notes"][0]
+    assert not tune.json("start", "uk", "--threshold", "UK=0.2:0.6", *options[2:])["notes"]
+    studies = Studies(Tracking(trained_project))
+    studies.open("uk").check_servable(champion, trained_project.settings)
+    with pytest.raises(InputError, match=r"no marketplace 'relevance'.*'UK'"):
+        studies.open("theirs").check_servable(champion, trained_project.settings)
+    (tune.folder / "darwo.toml").write_text('serving.study = "ours"\n')
+    assert "would filter nothing" in tune("start", "ours", *options).stderr
+    assert "ours" not in studies.names()
+
+
+def test_the_widest_study_fits_80_columns_with_its_numbers_whole(tune, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    names, values = ["quality", "US", "UK", "Deutschland", "AU"], "0.31234,0.4,0.4,0.4,0.4"
+    bounds, control = (",".join(f"{n}={v}" for n in names) for v in ("0.2:0.6", "0.55"))
+    tune.json("start", "spring-" * 4, "--threshold", bounds, "--control", control, *START[4:])
+    headings = [f"threshold_{name}" for name in names]
+    headings += [f"{m},{m}_se" for m in ("scale", "ctr", "quality", "revenue")]
+    tune.json("tell", tune.file(f"{','.join(headings)}\n{values},12.5,1,-10.25,1,-13,1,11,1\n"))
+    shown = tune("ask").stdout + tune("status").stdout
+    assert all(len(line) <= 80 for line in shown.splitlines() if "mlflow ui" not in line)
+    assert all(part in shown for part in ("0.31234", "+12.50% ±2.0", "-10.25% ±2.0", "+11.00%"))
 
 
 def test_bad_commands_name_the_cause(tune):

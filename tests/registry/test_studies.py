@@ -183,8 +183,17 @@ def test_a_study_of_format_1_opens_and_goes_on(studies):
     assert asking(study, chosen=[{"quality": 0.3}]) == [Asked(4, 2, {"quality": 0.3})]
 
 
+def test_a_study_of_format_1_can_be_widened_and_then_has_format_2(studies):
+    store(studies)
+    Steps(studies, studies.open("spring"), figures=False).widen({"quality": (0.1, 0.3)})
+    study = studies.open("spring")
+    assert (study.plan.bounds, len(study.arms())) == ({"quality": (0.1, 0.6)}, 3)
+    assert studies.stored(study.run_id).data.tags["darwo.format"] == "2"
+    assert studies.start("spring", PLAN) == study
+
+
 def test_a_newer_format_is_refused(studies):
-    store(studies, **{"darwo.format": "2"})
+    store(studies, **{"darwo.format": "3"})
     with pytest.raises(InputError, match="Upgrade darwo"):
         studies.open("spring")
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
+from darwo.errors import InputError
 from darwo.training.afa.paper import PaperOptimizer
 from darwo.training.afa.space import Array
 from darwo.training.afa.tuner import Thresholds, Tuner
@@ -33,7 +34,9 @@ def draw_round(tuner: Tuner, next_arms: Iterable[Thresholds] = ()) -> Figure:
     With several thresholds, each column is a slice through the first of the next arms, or through
     the recommendation if there are none. Observations fade with their distance from the slice.
     """
-    space, metrics = tuner.space, len(tuner.outlook().lifts)
+    if not tuner.rounds:
+        raise InputError("There are no results yet. Tell the tuner a round first.")
+    space, metrics = tuner.space, len(tuner.utility().lifts)
     rows = 2 if tuner.method else 1 + metrics
     upcoming = space.encode(map(space.check, next_arms))
     centre = upcoming[0] if len(upcoming) else space.encode([tuner.recommend().thresholds])[0]
@@ -69,7 +72,7 @@ def draw_round(tuner: Tuner, next_arms: Iterable[Thresholds] = ()) -> Figure:
 
 
 def _lift_panels(tuner: Tuner, line: Array) -> list[_Panel]:
-    surrogate, panels = tuner.outlook().surrogate, []
+    surrogate, panels = tuner.utility().surrogate, []
     for metric, draws in surrogate.lifts(line).items():
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)
         band, data = np.array([low, draws.mean(axis=0), high]), surrogate.measured[metric]

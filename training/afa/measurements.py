@@ -20,10 +20,10 @@ class Measurements:
         self.lifts, errors = np.transpose([arm.measured(metric) for _, arm in kept])
         self.errors = np.hypot(errors, max(LEAST_ERROR * np.median(np.abs(self.lifts)), 1e-9))
         self.typical_error = float(np.median(self.errors))
-        self.size = float(self.typical(np.hypot(self.lifts, self.errors)))
+        self.size = float(self.root_mean_square(np.hypot(self.lifts, self.errors)))
 
-    def typical(self, values: Array) -> Array:
-        """The root mean square over the arms, in which an unusually noisy arm counts for little."""
+    def root_mean_square(self, values: Array) -> Array:
+        """Over the arms, among which an unusually noisy arm counts for little."""
         weights = np.maximum(self.errors, self.typical_error) ** -2
         return np.sqrt(np.average(np.square(values), axis=-1, weights=weights))
 

@@ -1,4 +1,7 @@
-"""Posterior draws from a mixture of Gaussian processes, each of which has a sketch as its mean."""
+"""Exact inference in a finite mixture of Gaussian processes, in the weight-space view.
+
+See Rasmussen and Williams, Gaussian Processes for Machine Learning, sections 2.1 and 5.4.
+"""
 
 from dataclasses import dataclass
 
@@ -7,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from darwo.training.afa.measurements import Measurements
-from darwo.training.afa.priors import CELLS, WAVES, Sketches
+from darwo.training.afa.priors import CELLS, COSINES, Components
 from darwo.training.afa.space import Array
 
-FREE_FEATURES = 96
+FOURIER_FEATURES = 96
 
 Indices = NDArray[np.intp]
 
@@ -20,10 +23,10 @@ class Basis:
 
     def __init__(self, origin: Array, rng: np.random.Generator) -> None:
         self._origin = origin
-        lengths = np.geomspace(0.25, 1.0, FREE_FEATURES) * np.sqrt(len(origin))
-        self._frequencies = rng.normal(size=(len(origin), FREE_FEATURES)) / lengths
-        self._frequencies *= np.sqrt(3 / rng.chisquare(3, FREE_FEATURES))  # as in Matérn 3/2
-        self._phases = rng.uniform(0, 2 * np.pi, FREE_FEATURES)
+        lengths = np.geomspace(0.25, 1.0, FOURIER_FEATURES) * np.sqrt(len(origin))
+        self._frequencies = rng.normal(size=(len(origin), FOURIER_FEATURES)) / lengths
+        self._frequencies *= np.sqrt(3 / rng.chisquare(3, FOURIER_FEATURES))  # as in Matérn 3/2
+        self._phases = rng.uniform(0, 2 * np.pi, FOURIER_FEATURES)
 
     def ramps(self, points: Array) -> Array:
         """How much of each cell lies between the control and each point, with its sign."""
@@ -33,86 +36,92 @@ class Basis:
 
         return crossed(points) - crossed(self._origin)
 
-    def free(self, points: Array) -> Array:
-        waves = np.cos((points - self._origin) @ self._frequencies + self._phases)
-        features: Array = (waves - np.cos(self._phases)) * np.sqrt(2 / FREE_FEATURES)
+    def fourier(self, points: Array) -> Array:
+        cosines = np.cos((points - self._origin) @ self._frequencies + self._phases)
+        features: Array = (cosines - np.cos(self._phases)) * np.sqrt(2 / FOURIER_FEATURES)
         return features
 
 
 @dataclass(frozen=True)
-class BasisCurves:
-    """Many versions of one metric, as weights on the basis."""
+class SamplePaths:
+    """Many functions from thresholds to one metric's lift, as weights on the basis."""
 
-    steps: Array  # (curves, thresholds, cells)
-    free: Array  # (curves, free features)
+    increments: Array  # (paths, thresholds, cells)
+    fourier: Array  # (paths, Fourier features)
 
-    def take(self, chosen: Indices) -> "BasisCurves":
-        return BasisCurves(self.steps[chosen], self.free[chosen])
+    def take(self, chosen: Indices) -> "SamplePaths":
+        return SamplePaths(self.increments[chosen], self.fourier[chosen])
 
 
 class Mixture:
-    """The processes, weighed against the data. `sizes` takes each sketch to the metric's units."""
+    """The components, conditioned on the data. `fourier_mean` is their residual process's mean."""
 
     def __init__(
-        self, sketches: Sketches, free_mean: Array, sizes: Array, data: Measurements, basis: Basis
+        self, prior: Components, fourier_mean: Array, data: Measurements, basis: Basis
     ) -> None:
-        self._sketches, self._noise = sketches, data.noise()
-        self._means = BasisCurves(sketches.steps * sizes[:, None, None], free_mean * sizes[:, None])
-        self._free_sd, self._drift = np.abs(sizes) * [sketches.free, sketches.drift]
-        self._free = basis.free(data.points)
+        self._prior, self._noise, size = prior, data.noise(), prior.size
+        self._means = SamplePaths(
+            prior.increments * size[:, None, None], fourier_mean * size[:, None]
+        )
+        self._residual_sd, self._extra_sd = np.abs(size) * [prior.residual_sd, prior.extra_noise_sd]
+        self._fourier = basis.fourier(data.points)
 
-        waves = _waves_at(self._means.steps, basis.ramps(data.points))
-        sketched = waves[..., 0].sum(axis=2)  # the first wave is flat
-        bends = (waves * sketches.bend[:, None]).reshape(*sketched.shape, -1)
-        self._features = np.dstack([sketches.level * sketched, bends])
-        self._residuals = data.lifts - sketched - self._means.free @ self._free.T
+        terms = _cosine_terms(self._means.increments, basis.ramps(data.points))
+        mean = terms[..., 0].sum(axis=2)  # the first cosine is constant
+        shapes = (terms * prior.shape_sd[:, None]).reshape(*mean.shape, -1)
+        self._features = np.dstack([prior.level_sd[:, None] * mean, shapes])
+        self._errors = data.lifts - mean - self._means.fourier @ self._fourier.T
         self._factors = np.asarray(np.linalg.cholesky(self._covariances()), dtype=float)
 
     def log_evidence(self) -> Array:
-        misfit = np.square(_solve_lower(self._factors, self._residuals)).sum(axis=1)
+        """Each component's log marginal likelihood, up to a constant."""
+        misfit = np.square(_solve_lower(self._factors, self._errors)).sum(axis=1)
         spread = np.log(self._factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
         evidence: Array = -0.5 * misfit - spread
         return evidence
 
-    def choose(self, count: int) -> Indices:
-        """Processes, each repeated in proportion to its evidence."""
-        shares = softmax(self.log_evidence())
+    def resample(self, count: int, log_prior: Array | float = 0.0) -> Indices:
+        """Systematic resampling: components, repeated in proportion to their posterior weights."""
+        shares = softmax(self.log_evidence() + log_prior)
         return np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
 
-    def draw(self, chosen: Indices, rng: np.random.Generator) -> BasisCurves:
-        """Matheron's rule: draw from each prior, then correct the draw by what it gets wrong."""
-        features, free_sd = self._features[chosen], self._free_sd[chosen, None]
-        means, residuals = self._means.take(chosen), self._residuals[chosen]
+    def draw(self, chosen: Indices, rng: np.random.Generator) -> SamplePaths:
+        """A posterior sample from each chosen component, by Matheron's rule.
+
+        For a prior sample f with noise e, that is f + K(., X) (K(X, X) + noise)^-1 (y - f(X) - e).
+        """
+        features, residual_sd = self._features[chosen], self._residual_sd[chosen, None]
+        means, errors = self._means.take(chosen), self._errors[chosen]
         weights = rng.normal(size=(len(chosen), features.shape[2]))
-        free = free_sd * rng.normal(size=means.free.shape)
-        noise = rng.normal(size=residuals.shape) @ np.linalg.cholesky(self._noise).T
-        noise += self._drift[chosen, None] * rng.normal(size=residuals.shape)
+        fourier = residual_sd * rng.normal(size=means.fourier.shape)
+        noise = rng.normal(size=errors.shape) @ np.linalg.cholesky(self._noise).T
+        noise += self._extra_sd[chosen, None] * rng.normal(size=errors.shape)
 
-        wrong = residuals - np.matvec(features, weights) - free @ self._free.T - noise
-        pull = _cholesky_solve(self._factors[chosen], wrong)
-        weights += np.vecmat(pull, features)
-        free += free_sd**2 * (pull @ self._free)
+        misfit = errors - np.matvec(features, weights) - fourier @ self._fourier.T - noise
+        update = _cholesky_solve(self._factors[chosen], misfit)
+        weights += np.vecmat(update, features)
+        fourier += residual_sd**2 * (update @ self._fourier)
 
-        bend = self._sketches.bend[chosen]
-        stretch = np.tensordot(weights[:, 1:].reshape(bend.shape) * bend, WAVES.T, 1)
-        stretch += 1 + self._sketches.level * weights[:, :1, None]
-        return BasisCurves(means.steps * stretch, means.free + free)
+        shape_sd = self._prior.shape_sd[chosen]
+        factor = np.tensordot(weights[:, 1:].reshape(shape_sd.shape) * shape_sd, COSINES.T, 1)
+        factor += 1 + self._prior.level_sd[chosen, None, None] * weights[:, :1, None]
+        return SamplePaths(means.increments * factor, means.fourier + fourier)
 
     def _covariances(self) -> Array:
         covariances: Array = self._features @ self._features.swapaxes(1, 2)
-        covariances += self._free_sd[:, None, None] ** 2 * (self._free @ self._free.T)
+        covariances += self._residual_sd[:, None, None] ** 2 * (self._fourier @ self._fourier.T)
         covariances += self._noise
         diagonals = np.einsum("sii->si", covariances)  # a view
-        diagonals += self._drift[:, None] ** 2 + 1e-10 * diagonals
+        diagonals += self._extra_sd[:, None] ** 2 + 1e-10 * diagonals
         return covariances
 
 
-def _waves_at(steps: Array, ramps: Array) -> Array:
-    """The lift from each wave of each threshold's steps: (curves, arms, thresholds, waves)."""
+def _cosine_terms(increments: Array, ramps: Array) -> Array:
+    """Lifts with the increments times each cosine: (components, arms, thresholds, cosines)."""
     arms, thresholds, _ = ramps.shape
-    waved = np.einsum("atc,cw->tcaw", ramps, WAVES).reshape(thresholds, CELLS, -1)
-    lifts: Array = (steps.swapaxes(0, 1) @ waved).reshape(thresholds, len(steps), arms, -1)
-    return lifts.transpose(1, 2, 0, 3)
+    weighted = np.einsum("atc,cw->tcaw", ramps, COSINES).reshape(thresholds, CELLS, -1)
+    lifts: Array = increments.swapaxes(0, 1) @ weighted
+    return lifts.reshape(thresholds, len(increments), arms, -1).transpose(1, 2, 0, 3)
 
 
 def _solve_lower(factors: Array, targets: Array) -> Array:

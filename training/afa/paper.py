@@ -38,21 +38,26 @@ class PaperMethod:
                 "Give a reward of at least 0, and a penalty at least as large."
             )
 
-    def objective(self, arm: ArmResult, limits: Mapping[str, float]) -> tuple[float, float]:
+    def objective(
+        self, arm: ArmResult, limits: Mapping[str, float], maximize: str = "scale"
+    ) -> tuple[float, float]:
         """The objective and its variance. A broken guard is penalised as CTR is."""
         weights = {"ctr": self.reward} | dict.fromkeys(broken_limits(arm, limits), self.penalty)
         lifts, errors = np.array([arm.measured(metric) for metric in weights]).T
         factors = np.array(list(weights.values()))
-        return arm.scale - factors @ np.abs(lifts), arm.scale_se**2 + factors**2 @ errors**2
+        gain, error = arm.measured(maximize)
+        return gain - factors @ np.abs(lifts), error**2 + factors**2 @ errors**2
 
-    def best(self, arms: Sequence[ArmResult], limits: Mapping[str, float]) -> ArmResult | None:
+    def best(
+        self, arms: Sequence[ArmResult], limits: Mapping[str, float], maximize: str = "scale"
+    ) -> ArmResult | None:
         """The best arm of those measured within the limits, unless the control is better."""
         kept = [arm for arm in arms if not broken_limits(arm, limits)]
-        best = max(kept, key=lambda arm: self.objective(arm, limits)[0], default=None)
-        return best if best and self.objective(best, limits)[0] > 0 else None
+        best = max(kept, key=lambda arm: self.objective(arm, limits, maximize)[0], default=None)
+        return best if best and self.objective(best, limits, maximize)[0] > 0 else None
 
     def improvement(self, mean: Array, sd: Array, best: float) -> Array:
-        """Its probability (Eq 10) or its expectation (Eq 9)."""
+        """The probability of improvement (Eq 10), or the expected improvement (Eq 9)."""
         z = (mean - best) / sd
         chance: Array = norm.cdf(z)
         return chance if self.acquisition == "pi" else sd * (z * chance + norm.pdf(z))
@@ -69,13 +74,14 @@ class PaperOptimizer:
         method: PaperMethod,
         space: Space,
         arms: Sequence[ArmResult],
+        maximize: str,
         limits: Mapping[str, float],
         rng: np.random.Generator,
     ) -> None:
         self._method = method
         # The control is an observation too: by definition, its lifts are 0.
         self.points = space.encode([space.control, *(arm.thresholds for arm in arms)])
-        scored = [(0.0, 0.0), *(method.objective(arm, limits) for arm in arms)]
+        scored = [(0.0, 0.0), *(method.objective(arm, limits, maximize) for arm in arms)]
         self.objectives, variances = np.array(scored).T
         self._centre, self._spread = self.objectives.mean(), self.objectives.std() or 1.0
         self._variances = variances / self._spread**2 + 1e-8

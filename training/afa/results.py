@@ -76,7 +76,7 @@ class Forecast:
 class Recommendation(Forecast):
     """The thresholds to ship, and whether another round is worth running first.
 
-    `expected_gain` is what another round should add, in points of scale lift.
+    `expected_gain` is what another round should add, in points of the lift that is maximised.
     """
 
     keep_control: bool
@@ -86,21 +86,34 @@ class Recommendation(Forecast):
 
     @classmethod
     def of(
-        cls, forecast: Forecast, keep_control: bool, stop: bool, expected_gain: float | None
+        cls, forecast: Forecast, objective: str, keep_control: bool, stop: bool, gain: float
     ) -> Self:
-        if expected_gain is None:
-            advice = "There are no results yet. Keep the control, and run a first round."
-        else:
-            ship = "keep the control" if keep_control else "ship these thresholds"
-            action = f"Stop, and {ship}" if stop else f"Run another round, or else {ship}"
-            advice = (
-                f"{action}. One more round should add {'only ' if stop else ''}"
-                f"about {expected_gain:.2g} points of scale lift."
-            )
+        ship = "keep the control" if keep_control else "ship these thresholds"
+        action = f"Stop, and {ship}" if stop else f"Run another round, or else {ship}"
+        points = "under 0.001" if gain < 0.001 else f"about {float(f'{gain:.2g}'):g}"
+        advice = (
+            f"{action}. One more round should add {'only ' if stop else ''}"
+            f"{points} points of {objective} lift."
+        )
         return cls(
             **vars(forecast),
             keep_control=keep_control,
             stop=stop,
-            expected_gain=expected_gain,
+            expected_gain=gain,
             advice=advice,
         )
+
+    @classmethod
+    def untested(cls, control: Forecast) -> Self:
+        advice = "There are no results yet. Keep the control, and run a first round."
+        return cls(
+            **vars(control), keep_control=True, stop=False, expected_gain=None, advice=advice
+        )
+
+    @classmethod
+    def flat(cls, control: Forecast, objective: str, measured: bool) -> Self:
+        evidence = "The results show" if measured else "The log shows"
+        advice = f"Stop, and keep the control. {evidence} no {objective} to gain within the limits."
+        if objective == "scale":
+            advice += " If the slots are always full, start a study that maximises revenue."
+        return cls(**vars(control), keep_control=True, stop=True, expected_gain=0.0, advice=advice)

@@ -5,8 +5,8 @@ from itertools import count, filterfalse
 from typing import Any
 
 from darwo import progress
+from darwo.experiments.design import Design
 from darwo.experiments.export import Export
-from darwo.experiments.measured import Design
 from darwo.project import Project
 from darwo.registry.studies import Studies
 from darwo.registry.study import CONTROL, Plan, Study
@@ -14,6 +14,7 @@ from darwo.registry.tracking import Tracking
 from darwo.training.afa.market import FilterMarket
 from darwo.training.afa.results import Recommendation
 from darwo.training.afa.steps import Steps
+from darwo.training.afa.study import FIRST_ROUND_ARMS
 
 NAMES = ("quality", "US", "UK", "DE", "AU")
 BOUNDS, CURRENT = (0.2, 0.6), 0.55
@@ -57,10 +58,10 @@ def simulate_study(
         name = next(filterfalse(taken.__contains__, map("simulated-{}".format, count(1))))
         steps = Steps.start(project, name, plan, figures)
         for _ in range(rounds):
-            steps.ask()
+            steps.ask(1 if steps.study.records else FIRST_ROUND_ARMS)
             arms = {arm.name: arm.thresholds for arm in steps.study.arms("pending")}
             week = market.week({CONTROL: plan.control} | arms, WEEKLY_QUERIES)
-            steps.tell(Export(week), Design())
+            steps.tell(Export(week), Design(allowance=1))  # Its queries are independent.
             advance(1)
     recommendation = steps.recommend()
     truth = market.true_lifts(recommendation.thresholds, plan.control)

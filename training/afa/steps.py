@@ -7,16 +7,19 @@ from typing import Any
 import msgspec
 
 from darwo.experiments.comparison import ABComparison
+from darwo.experiments.design import Design
 from darwo.experiments.export import Export
-from darwo.experiments.measured import Design
 from darwo.project import Project
+from darwo.ranking.model import ALL_MARKETPLACES
+from darwo.registry.models import CHAMPION, Registry
 from darwo.registry.studies import Studies
-from darwo.registry.study import Plan, Record, Study, Thresholds
+from darwo.registry.study import Bounds, Plan, Record, Study, Thresholds
 from darwo.registry.study_rounds import show_rounds
 from darwo.registry.tracking import Tracking
+from darwo.tables.sources import Source
 from darwo.training.afa.entries import entries_of
 from darwo.training.afa.results import Recommendation
-from darwo.training.afa.study import asking, dropping, new_tuner, telling, tuner_of
+from darwo.training.afa.study import asking, dropping, new_tuner, telling, tuner_of, widening
 
 
 class Steps:
@@ -26,10 +29,21 @@ class Steps:
         self.studies, self.study, self._figures = studies, study, figures
 
     @classmethod
-    def start(cls, project: Project, name: str, plan: Plan, figures: bool = True) -> "Steps":
-        new_tuner(plan)  # Refuses a bad plan before anything is stored.
+    def start(
+        cls,
+        project: Project,
+        name: str,
+        plan: Plan,
+        figures: bool = True,
+        log: Source | None = None,
+    ) -> "Steps":
+        """With a log, the plan may leave out bounds, or the control. A bad plan stores nothing."""
+        tuner = new_tuner(plan, log=log, project=project.root)
+        plan = msgspec.structs.replace(plan, bounds=tuner.bounds, control=tuner.space.control)
+        if (project.settings.serving.study or "").lower() == name.lower():
+            check_servable(project, Study(name, "", plan, replay=tuner.replay))
         studies = Studies(Tracking(project))
-        return cls(studies, studies.start(name, plan), figures)
+        return cls(studies, studies.start(name, plan, tuner.replay), figures)
 
     @classmethod
     def resume(cls, project: Project, name: str | None) -> "Steps":
@@ -50,6 +64,9 @@ class Steps:
     def drop(self, names: Sequence[str]) -> bool:
         return self._take(lambda study: dropping(study, names))
 
+    def widen(self, bounds: Bounds) -> bool:
+        return self._take(lambda study: widening(study, bounds))
+
     def recommend(self) -> Recommendation:
         return tuner_of(self.study).recommend()
 
@@ -65,6 +82,15 @@ class Steps:
         self.study, changed = self.studies.extend(self.study, step)
         show_rounds(self.studies, self.study, _draw if self._figures else None)
         return changed
+
+
+def check_servable(project: Project, study: Study) -> None:
+    """Refuses a study that the project's champion would serve as an A/A test."""
+    registry = Registry(project)
+    if study.plan.bounds.keys() - {ALL_MARKETPLACES} and (
+        version := registry.aliases().get(CHAMPION)
+    ):
+        study.check_servable(registry.load(version), project.settings)
 
 
 def _draw(study: Study, round_number: int, path: Path) -> None:

@@ -8,11 +8,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 from darwo.errors import InputError, RefusedError
-from darwo.registry.study import Arm, Asked, Dropped, Lifts, Plan, Record, Study, Thresholds, Told
+from darwo.registry.study import (
+    Arm,
+    Asked,
+    Bounds,
+    Dropped,
+    Lifts,
+    Plan,
+    Record,
+    Study,
+    Thresholds,
+    Told,
+    Widened,
+)
 from darwo.training.afa.paper import PaperMethod
 from darwo.training.afa.results import ArmResult
+from darwo.training.afa.space import SINGLE_PRECISION
 from darwo.training.afa.tuner import MAX_ASKED, MAX_TOLD, Tuner
 
 FIRST_ROUND_ARMS = 3
@@ -30,7 +44,8 @@ class Entry:
     """Why these results should not be trusted, such as a sample ratio mismatch."""
 
 
-def new_tuner(plan: Plan) -> Tuner:
+def new_tuner(plan: Plan, **options: Any) -> Tuner:
+    """`options` are the tuner's `log` and `project`, or its `replay`."""
     method = None
     terms = {"reward": plan.reward, "penalty": plan.penalty}
     given = {name: value for name, value in terms.items() if value is not None}
@@ -42,19 +57,21 @@ def new_tuner(plan: Plan) -> Tuner:
         )
     return Tuner(
         plan.bounds,
-        plan.control,
+        plan.control or None,
         plan.max_ctr_loss,
         plan.seed,
         max_quality_loss=plan.max_quality_loss,
         max_revenue_loss=plan.max_revenue_loss,
+        maximize=plan.maximize,
         min_chance=plan.min_chance,
         method=method,
+        **options,
     )
 
 
 def tuner_of(study: Study, last_round: float = math.inf) -> Tuner:
     """A late result joins the round that it ran in, whose control group it shared."""
-    tuner = new_tuner(study.plan)
+    tuner = new_tuner(study.plan, replay=study.replay)
     for number, arms in study.rounds("told").items():
         if number <= last_round:
             tuner.tell([ArmResult(arm.thresholds, **arm.lifts) for arm in arms])
@@ -64,7 +81,10 @@ def tuner_of(study: Study, last_round: float = math.inf) -> Tuner:
 def asking(
     study: Study, total: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
 ) -> list[Record]:
-    """New arms: those `chosen`, and suggestions up to `total` unless some are pending already."""
+    """New arms: those `chosen`, and suggestions up to `total` unless some are pending already.
+
+    Where there is nothing to gain, an arm can only do harm, so none is suggested unasked.
+    """
     tuner = tuner_of(study)
     pending = [arm.thresholds for arm in study.arms("pending")]
     new: list[Thresholds] = []
@@ -75,6 +95,8 @@ def asking(
             new.append(thresholds)
     if more or not pending:
         usual = 1 if tuner.rounds or pending else FIRST_ROUND_ARMS
+        if not (total or chosen or more) and tuner.is_flat():
+            usual = 0
         wanted = (total or len(chosen) or usual) - len(chosen)
         if wanted > 0:
             new += tuner.ask(wanted, pending + new)
@@ -94,7 +116,7 @@ def asking(
 def telling(
     study: Study, entries: Sequence[Entry], correct: bool = False, force: bool = False
 ) -> list[Record]:
-    """The results that are news. Arms that were never asked for are added to the study."""
+    """The results that are not stored yet. Arms that were never asked for join the study."""
     if len(entries) > MAX_TOLD:
         raise InputError(f"The results have over {MAX_TOLD} arms, which is a study's limit.")
     matched = _matched(study, entries)
@@ -102,7 +124,7 @@ def telling(
     own_round, numbers = max(rounds, default=len(study.rounds()) + 1), count(len(study.arms()) + 1)
     records: list[Record] = []
     for arm, entry in matched:
-        if arm and not _is_news(arm, entry, correct):
+        if arm and not _is_new(arm, entry, correct):
             continue
         if entry.doubt and not force:
             raise RefusedError(f"{entry.doubt} Nothing was stored. --force accepts it as it is.")
@@ -126,14 +148,19 @@ def dropping(study: Study, names: Sequence[str]) -> list[Record]:
     ]
 
 
+def widening(study: Study, bounds: Bounds) -> list[Record]:
+    wider = new_tuner(study.plan).space.widened(bounds).bounds
+    return [] if wider == study.plan.bounds else [Widened(wider)]
+
+
 def same(one: dict[str, float], other: dict[str, float]) -> bool:
     """Equal but for the last digits, which sums in another order or a spreadsheet may change."""
     return one.keys() == other.keys() and all(
-        math.isclose(one[name], other[name], rel_tol=1e-7, abs_tol=1e-9) for name in one
+        math.isclose(one[name], other[name], rel_tol=SINGLE_PRECISION, abs_tol=1e-9) for name in one
     )
 
 
-def _is_news(arm: Arm, entry: Entry, correct: bool) -> bool:
+def _is_new(arm: Arm, entry: Entry, correct: bool) -> bool:
     if arm.state != "told":
         return arm.state == "pending" or correct
     if not same(arm.lifts, entry.lifts) and not correct:

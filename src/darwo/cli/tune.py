@@ -13,8 +13,9 @@ from darwo.cli.tune_output import (
     describe_plan,
     describe_recommendation,
     describe_simulation,
+    wrapped,
 )
-from darwo.cli.tune_start import start
+from darwo.cli.tune_start import ranges, start
 
 if TYPE_CHECKING:
     from darwo.registry.study import Study
@@ -65,13 +66,16 @@ def ask(
         "changed": changed,
         "stop": recommendation.stop,
     }
+    if not result["arms"]:
+        emit(as_json, result, wrapped(f"{recommendation.advice} --arms N gives arms all the same."))
+        return
     emit(
         as_json,
         result,
         "Run these arms side by side:" if changed else "These arms are still pending:",
-        describe_pending(steps.study),
-        *[recommendation.advice] * recommendation.stop,
-        "Then: darwo tune tell RESULTS, with columns such as arm, day, queries, ads_shown, clicks.",
+        *describe_pending(steps.study),
+        *[wrapped(recommendation.advice)] * recommendation.stop,
+        "Then: darwo tune tell RESULTS, with columns arm, queries, ads_shown and clicks.",
     )
 
 
@@ -89,6 +93,7 @@ def tell(
     decisions: experiments.DecisionsOption = None,
     experiment: experiments.ExperimentOption = None,
     cumulative: experiments.CumulativeOption = None,
+    allowance: experiments.AllowanceOption = None,
     study: StudyOption = None,
     project: ProjectOption = None,
     as_json: JsonOption = False,
@@ -97,13 +102,14 @@ def tell(
 
     Example: darwo tune tell results.csv
     """
-    from darwo.experiments.measured import Design
+    from darwo.experiments.design import Design
+    from darwo.experiments.reading import read_results
     from darwo.training.afa.steps import Steps
 
     opened = open_project(project)
-    design = Design(control, experiment, experiments.shares(share), cumulative)
+    design = Design(control, experiment, experiments.shares(share), cumulative, allowance)
     steps = Steps.resume(opened, study)
-    export = experiments.read_results(results, opened, decisions, experiment, steps.study)
+    export = read_results(results, opened, decisions, experiment, steps.study)
     changed, comparison = steps.tell(export, design, correct, force)
     recommendation = steps.recommend()
     result = {
@@ -116,8 +122,8 @@ def tell(
         as_json,
         _summary(steps.study) | result,
         "Stored the results." if changed else "Nothing changed: these arms were told or dropped.",
-        *comparison.notes,
-        describe_arms(steps.study),
+        *map(wrapped, comparison.notes),
+        *describe_arms(steps.study),
         *describe_recommendation(recommendation),
     )
 
@@ -137,7 +143,28 @@ def drop(
 
     steps = Steps.resume(open_project(project), study)
     changed = steps.drop(arms)
-    emit(as_json, _summary(steps.study) | {"changed": changed}, describe_arms(steps.study))
+    emit(as_json, _summary(steps.study) | {"changed": changed}, *describe_arms(steps.study))
+
+
+@group.command()
+def widen(
+    threshold: Annotated[
+        list[str],
+        typer.Option(metavar="NAME=LOW:HIGH", help="A range that the bounds must take in."),
+    ],
+    study: StudyOption = None,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Widen a study's bounds, keeping its arms and results. Bounds never shrink.
+
+    Example: darwo tune widen --threshold quality=0.1:0.6
+    """
+    from darwo.training.afa.steps import Steps
+
+    steps = Steps.resume(open_project(project), study)
+    changed = steps.widen(ranges(threshold, next(iter(steps.study.plan.bounds))))
+    emit(as_json, _summary(steps.study) | {"changed": changed}, *describe_plan(steps.study))
 
 
 @group.command()
@@ -159,8 +186,8 @@ def status(
     emit(
         as_json,
         _summary(steps.study) | result,
-        describe_plan(steps.study),
-        *[describe_arms(steps.study)] * bool(steps.study.records),
+        *describe_plan(steps.study),
+        *describe_arms(steps.study),
         *describe_recommendation(recommendation),
         f"Each round's figure is in MLflow: {viewer}",
         *[f"Other studies: {others}"] * bool(others),
@@ -194,13 +221,13 @@ def recommend(
     result = {"study": steps.study.name, **asdict(recommendation)}
     lines = list(describe_recommendation(recommendation))
     if log is not None:
-        from darwo.cli import train_output
-        from darwo.training.afa.release import with_filter
-        from darwo.training.train import train
+        from darwo.api.train import train
+        from darwo.training.afa.release import training_options
 
-        trained = train(with_filter(opened, steps.study, recommendation.thresholds), log, scheduler)
-        result |= train_output.summary(trained)
-        lines += train_output.describe(trained)
+        options = training_options(opened, steps.study, recommendation.thresholds)
+        trained = train(log, scheduler=scheduler, project=opened.root, **options)
+        result |= trained.to_dict()
+        lines += trained.describe()
     emit(as_json, result, *lines)
 
 

@@ -1,5 +1,6 @@
 """`darwo tune start`."""
 
+from collections.abc import Iterable
 from string import digits
 from typing import Annotated, Any, Literal
 
@@ -7,7 +8,7 @@ import typer
 
 from darwo.cli.experiments import named, number, numbers
 from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
-from darwo.cli.tune_output import describe_plan
+from darwo.cli.tune_output import describe_forecasts, describe_plan, wrapped
 from darwo.errors import InputError
 
 EXAMPLE = "--threshold quality=0.2:0.6 --control quality=0.55 --max-ctr-loss 1"
@@ -32,6 +33,19 @@ def start(
     control: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="A threshold's value in production today."),
+    ] = None,
+    log: Annotated[
+        str | None,
+        typer.Option(
+            "--log",
+            metavar="LOG",
+            help="An impression log with quality. The study starts from the thresholds' effects "
+            "on it, and proposes any bounds that you leave out.",
+        ),
+    ] = None,
+    maximize: Annotated[
+        Literal["scale", "revenue"] | None,
+        typer.Option(help="Ads shown per query, the default, or ad revenue per query."),
     ] = None,
     max_ctr_loss: Annotated[float | None, _loss("CTR")] = None,
     max_quality_loss: Annotated[float | None, _loss("quality")] = None,
@@ -66,20 +80,21 @@ def start(
 ) -> None:
     """Begin a study of one to five quality thresholds.
 
-    Example: darwo tune start --threshold quality=0.2:0.6 --control quality=0.55 --max-ctr-loss 1
+    Example: darwo tune start --log log.parquet --control quality=0.55 --max-ctr-loss 1
     """
     from darwo.registry.study import Plan
-    from darwo.training.afa.steps import Steps
+    from darwo.training.afa.steps import Steps, check_servable
+    from darwo.training.afa.study import FIRST_ROUND_ARMS, tuner_of
 
     opened = open_project(project)
     fields = Steps.resume(opened, earlier).sequel() if earlier else {"bounds": {}, "control": {}}
-    ranges = named("--threshold", threshold, "quality")
-    fields["bounds"] |= {key: _range(text) for key, text in ranges.items()}
+    fields["bounds"] |= ranges(threshold, "quality")
     fields["control"] |= numbers("--control", control, next(iter(fields["bounds"]), "quality"))
     given = {
         "max_ctr_loss": max_ctr_loss,
         "max_quality_loss": max_quality_loss,
         "max_revenue_loss": max_revenue_loss,
+        "maximize": maximize,
         "min_chance": min_chance,
         "method": method,
         "reward": reward,
@@ -87,15 +102,37 @@ def start(
         "seed": seed,
     }
     fields |= {key: value for key, value in given.items() if value is not None}
-    if not (fields["bounds"] and fields["control"] and "max_ctr_loss" in fields):
-        raise InputError(f"A study needs bounds, a control and a tolerance, as in: {EXAMPLE}")
-    study = Steps.start(opened, name or _name_after(earlier), Plan(**fields)).study
+    if "max_ctr_loss" not in fields or not (log or (fields["bounds"] and fields["control"])):
+        raise InputError(
+            f"A study needs bounds (or --log), a control and a tolerance, as in: {EXAMPLE}"
+        )
+    study = Steps.start(opened, name or _name_after(earlier), Plan(**fields), log=log).study
+    tuner, notes = tuner_of(study), []
+    try:
+        check_servable(opened, study)
+    except InputError as error:
+        notes.append(
+            f"Only your own platform can run this study: darwo would not serve it. {error}"
+        )
+    forecasts = []
+    if flat := tuner.is_flat():
+        notes.append(tuner.recommend().advice)
+    elif study.replay and not study.records:
+        forecasts = [tuner.predict(arm) for arm in tuner.ask(FIRST_ROUND_ARMS)]
+    result = {"study": study.name, "run_id": study.run_id, "plan": study.plan}
     emit(
         as_json,
-        {"study": study.name, "run_id": study.run_id, "plan": study.plan},
-        describe_plan(study),
-        "Next: darwo tune ask",
+        result | {"replay": study.replay, "forecasts": forecasts, "stop": flat, "notes": notes},
+        *describe_plan(study),
+        *describe_forecasts(forecasts),
+        *map(wrapped, notes),
+        *["Next: darwo tune ask"] * (not flat),
     )
+
+
+def ranges(values: Iterable[str] | None, default: str) -> dict[str, tuple[float, float]]:
+    """The bounds that --threshold gives. A range with no name is `default`'s."""
+    return {name: _range(text) for name, text in named("--threshold", values, default).items()}
 
 
 def _name_after(earlier: str | None) -> str:

@@ -1,4 +1,4 @@
-"""Studies in MLflow. Each is a parent run whose params are its plan and its numbered records.
+"""Studies in MLflow. Each is a parent run whose params are its plan, replay and numbered records.
 
 MLflow refuses to change a param, and writes a batch of them in one transaction. So a step is
 stored whole or not at all, and of two writers who want the same number only one succeeds, on
@@ -15,13 +15,14 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from darwo.errors import InputError, StoreError
-from darwo.registry.study import Plan, Record, Study
+from darwo.registry.study import Plan, Record, Replay, ReplayedLifts, Study, Widened
 from darwo.registry.tracking import Run, Tracking
 
 if TYPE_CHECKING:
     from mlflow.entities import Run as StoredRun
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no objective, no replay and no widened bounds, and is otherwise the same."""
 KIND_TAG, NAME_TAG, FORMAT_TAG = "darwo.kind", "darwo.study", "darwo.format"
 PLAN, ABANDONED = "plan", "abandoned"
 PAGE_SIZE = 200
@@ -56,7 +57,7 @@ class Studies:
             raise InputError(f"There is no study named {name!r}. {remedy}.")
         return _study_in(runs[0])
 
-    def start(self, name: str, plan: Plan) -> Study:
+    def start(self, name: str, plan: Plan, replay: Replay | None = None) -> Study:
         """A new study, or the one that has this name and this plan already."""
         if not _NAME.fullmatch(name.lower()):
             raise InputError(
@@ -67,12 +68,13 @@ class Studies:
             time.sleep(random.uniform(0, attempt * PAUSE))  # Rivals may all have given way.
             if any(map(_started, self._parents(name))):
                 study = self.open(name)
-                if study.plan != plan:
+                if (study.first_plan, study.replay) != (plan, replay):
                     raise InputError(
-                        f"The study {name} exists with other settings. Give this one another name."
+                        f"The study {name} exists with other settings, or from another log. "
+                        "Give this one another name."
                     )
                 return study
-            self._try_to_start(name, plan)
+            self._try_to_start(name, plan, replay)
         raise StoreError(f"Others keep starting a study named {name}. Try again.")
 
     def extend(self, study: Study, step: Callable[[Study], list[Record]]) -> tuple[Study, bool]:
@@ -83,6 +85,8 @@ class Studies:
                 _key(number): _encoded(record)
                 for number, record in enumerate(records, len(study.records) + 1)
             }
+            if any(isinstance(record, Widened) for record in records):
+                self.set_tag(study.run_id, FORMAT_TAG, str(FORMAT))  # It may have begun as 1.
             if not params or self.claim(study.run_id, params):
                 return study.after(records), bool(records)
             study = _study_in(self.stored(study.run_id))
@@ -126,6 +130,10 @@ class Studies:
             run = self.tracking.client.create_run(experiment, tags=dict(tags), run_name=name)
         return str(run.info.run_id)
 
+    def set_tag(self, run_id: str, key: str, value: str) -> None:
+        with self.tracking.guarded():
+            self.tracking.client.set_tag(run_id, key, value, synchronous=True)
+
     def delete_run(self, run_id: str) -> None:
         with self.tracking.guarded():
             self.tracking.client.delete_run(run_id)
@@ -137,9 +145,11 @@ class Studies:
             return []
         return list(self.search({KIND_TAG: "study", NAME_TAG: name.lower()}))
 
-    def _try_to_start(self, name: str, plan: Plan) -> None:
+    def _try_to_start(self, name: str, plan: Plan, replay: Replay | None) -> None:
         """Of two runs for one name, the later sees the earlier, and bars it or gives way."""
-        encoded = _encoded(plan)
+        params = {PLAN: _encoded(plan)}
+        if replay:
+            params |= {_replay_key(n): _encoded(replay[one]) for n, one in enumerate(plan.bounds)}
         ours = self.create_run(name, {KIND_TAG: "study", NAME_TAG: name, FORMAT_TAG: str(FORMAT)})
         rivals = [run.info.run_id for run in self._parents(name) if run.info.run_id != ours]
         try:
@@ -147,7 +157,7 @@ class Studies:
         except StoreError:
             # A rival deleted its run meanwhile. If MLflow is down, we soon hear.
             unrivalled = False
-        if not (unrivalled and self.claim(ours, {PLAN: encoded})):
+        if not (unrivalled and self.claim(ours, params)):
             self.delete_run(ours)
 
 
@@ -159,7 +169,12 @@ def _key(number: int) -> str:
     return f"record.{number:04}"
 
 
-def _encoded(value: Plan | Record) -> str:
+def _replay_key(place: int) -> str:
+    """By the threshold's place in the bounds, since MLflow allows few characters in a key."""
+    return f"replay.{place + 1}"
+
+
+def _encoded(value: Plan | Record | ReplayedLifts) -> str:
     text = msgspec.json.encode(value).decode()
     if len(text) > MAX_PARAM_LENGTH:  # MLflow would cut it short without an error.
         raise InputError("The thresholds' names are too long to store. Shorten them.")
@@ -168,17 +183,23 @@ def _encoded(value: Plan | Record) -> str:
 
 def _study_in(run: "StoredRun") -> Study:
     name, params = run.data.tags[NAME_TAG], run.data.params
-    if (version := run.data.tags.get(FORMAT_TAG)) != str(FORMAT):
+    if (version := run.data.tags.get(FORMAT_TAG)) not in map(str, range(1, FORMAT + 1)):
         raise InputError(
-            f"The study {name} has format {version}, and this darwo reads {FORMAT}. Upgrade darwo."
+            f"The study {name} has format {version}, and this darwo reads up to {FORMAT}. "
+            "Upgrade darwo."
         )
     keys = takewhile(params.__contains__, map(_key, count(1)))
     try:
         plan = msgspec.json.decode(params[PLAN], type=Plan)
         records = tuple(msgspec.json.decode(params[key], type=Record) for key in keys)
+        replay = {
+            threshold: msgspec.json.decode(params[_replay_key(place)], type=ReplayedLifts)
+            for place, threshold in enumerate(plan.bounds)
+            if _replay_key(place) in params
+        }
     except msgspec.DecodeError as error:
         raise StoreError(
             f"The study {name} (MLflow run {run.info.run_id}) is damaged: {error}. "
             "Restore the tracking store from a backup, or start another study."
         ) from None
-    return Study(name, run.info.run_id, plan, records)
+    return Study(name, run.info.run_id, plan, records, replay or None)

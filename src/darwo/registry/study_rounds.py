@@ -50,8 +50,7 @@ def _bring_up_to_date(studies: Studies, study: Study, draw: Draw | None) -> None
         if studies.stored(run.id).info.lifecycle_stage == "deleted":
             continue
         _show(run, study, arms, draw)
-        with studies.tracking.guarded():
-            studies.tracking.client.set_tag(run.id, SHOWN_TAG, digest, synchronous=True)
+        studies.set_tag(run.id, SHOWN_TAG, digest)
 
 
 def _only_run(studies: Studies, study: Study, number: int, found: list[str]) -> str:

@@ -37,6 +37,12 @@ def test_chosen_arms_are_topped_up_with_suggestions():
     assert len(set(arms)) == 3
 
 
+def test_no_arm_is_suggested_unasked_where_there_is_nothing_to_gain():
+    lifts = {"scale": 0.0, "scale_se": 1e-6, "ctr": -0.3, "ctr_se": 0.2}
+    study = told(ASKED, *(replace(entry(name), lifts=lifts) for name in ("f-1", "f-2")))
+    assert (asking(study), len(asking(study, 2))) == ([], 2)
+
+
 def test_a_late_result_joins_the_round_that_it_ran_in():
     study = told(ASKED, entry("f-1"))
     study = study.after(asking(study, more=True))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks.tuning.suites import problems, run_study
 from darwo import ArmResult, Tuner
+from darwo.training.afa.paper import PaperMethod
 from tests.training.afa.markets import measure, one_filter, straight, study
 
 
@@ -120,6 +121,46 @@ def test_advises_stopping_only_once_little_is_left_to_learn():
     late = study(one_filter(), straight, rounds=(3, 3, 3), error=0.02).recommend()
     assert (early.stop, late.stop) == (False, True)
     assert early.expected_gain > 5 * late.expected_gain
+
+
+@pytest.mark.parametrize("error", [0, 1e-6, 1e-3, 0.03])
+@pytest.mark.parametrize("method", [None, PaperMethod()])
+def test_stops_when_the_slots_are_always_full(error, method):
+    tuner, rng = one_filter(method=method), np.random.default_rng(1)
+    for arms in ([{"q": q} for q in (0.48, 0.41, 0.34)], [{"q": 0.2}]):
+        tuner.tell(
+            ArmResult(arm, rng.normal(0, error), error, arm["q"] - 0.55, 0.2) for arm in arms
+        )
+        advice = tuner.recommend()
+        assert (advice.stop, advice.keep_control, advice.expected_gain) == (True, True, 0)
+        assert "maximises revenue" in advice.advice
+
+
+def test_a_small_first_step_that_shows_nothing_is_no_reason_to_stop():
+    tuner = one_filter()
+    tuner.tell([ArmResult({"q": 0.54}, 0.1, 0.1, 0, 0.2)])
+    assert not tuner.recommend().stop
+
+
+@pytest.mark.parametrize("scale", [0, 20])
+@pytest.mark.parametrize(("peak", "best"), [(0.44, 0.44), (0.1, 0.35), (0.59, 0.59)])
+def test_maximises_revenue_whether_or_not_scale_moves(scale, peak, best):
+    def market(arm):
+        revenue = 3 * (1 - ((arm["q"] - peak) / (0.55 - peak)) ** 2)
+        lifts = {"scale": scale * (0.55 - arm["q"]), "revenue": max(revenue, -99)}
+        return straight(arm) | lifts
+
+    tuner = study(one_filter(maximize="revenue"), market, rounds=(3, 2, 2, 2))
+    advice = tuner.recommend()
+    assert market(advice.thresholds)["revenue"] > 0.9 * market({"q": best})["revenue"]
+    assert market(advice.thresholds)["ctr"] > -1.02
+    assert "revenue lift" in advice.advice
+
+
+def test_the_papers_method_maximises_revenue_too():
+    tuner = one_filter(maximize="revenue", method=PaperMethod())
+    tuner.tell(measure(lambda a: straight(a) | {"revenue": 9 * a["q"]}, [{"q": 0.5}, {"q": 0.4}]))
+    assert tuner.recommend().thresholds == {"q": 0.5}
 
 
 @pytest.mark.parametrize("metric", ["quality", "revenue"])

@@ -22,6 +22,8 @@ GOOD = {"thresholds": {"q": 0.4}, "scale": 1, "scale_se": 0.1, "ctr": -0.2, "ctr
         ({"max_ctr_loss": 0}, "max_ctr_loss is 0"),
         ({"max_ctr_loss": None}, "max_ctr_loss is None"),
         ({"max_revenue_loss": -1}, "max_revenue_loss is -1"),
+        ({"maximize": "clicks"}, "'scale' or 'revenue'"),
+        ({"bounds": None}, "Only a log can propose"),
         ({"seed": -1}, "seed is -1"),
         ({"min_chance": 90}, "min_chance is 90"),
         ({"method": "paper"}, "Give a PaperMethod"),
@@ -60,6 +62,33 @@ def test_a_faulty_round_is_refused_whole(second, message):
     with pytest.raises(InputError, match=message):
         tuner.tell([ArmResult(**GOOD), second])
     assert tuner.rounds == ()
+
+
+@pytest.mark.parametrize("value", [0.1, 0.2, 0.6, 0.7, -3.3, 1234.567])
+def test_single_precision_at_a_bound_is_that_bound(value):
+    for bounds in ((value, value + 1), (value - 1, value)):
+        tuner = one_filter(bounds={"q": bounds}, control={"q": np.float32(value)})
+        tuner.tell([ArmResult(**GOOD | {"thresholds": {"q": np.float32(value)}})])
+        assert bounds[0] <= tuner.rounds[0][0].thresholds["q"] <= bounds[1]
+        one_filter(bounds={"q": np.float32(bounds)}, control={"q": value})
+    with pytest.raises(InputError, match="outside its bounds"):
+        tuner.predict({"q": value + 1e-5 * abs(value)})
+
+
+def test_bounds_widen_and_never_shrink():
+    tuner = one_filter()
+    tuner.tell(measure(straight, [{"q": 0.3}]))
+    tuner.widen({"q": (0.1, 0.25)})
+    tuner.tell(measure(straight, [{"q": 0.1}]))
+    assert (tuner.bounds, len(tuner.rounds)) == ({"q": (0.1, 0.6)}, 2)
+    assert tuner.predict({"q": 0.1}).lifts["scale"].mean == pytest.approx(9, abs=0.2)
+    with pytest.raises(InputError, match=r"Give some for \['q'\]"):
+        tuner.widen({"r": (0, 1)})
+
+
+def test_a_maximised_metric_must_be_measured():
+    with pytest.raises(InputError, match="Arm 1: revenue is maximised"):
+        one_filter(maximize="revenue").tell([ArmResult(**GOOD)])
 
 
 def test_a_guarded_metric_must_be_measured():
