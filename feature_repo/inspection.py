@@ -20,15 +20,27 @@ from darwo.feature_repo.config import (
     read_config,
     registry_file,
     repo_config,
+    set_family,
     sqlite_file,
+    view_names,
 )
 from darwo.feature_repo.online import Online
 from darwo.project import Project
+
+_POSTGRESQL_NAME = 63
 
 
 def check_stores(project: Project) -> None:
     """Raises if a team's servers do not answer, or darwo's definitions could not be applied."""
     config = repo_config(project, PATIENT_SECONDS)
+    longest = (
+        f"{config.project}_{view_names(project.settings, set_family(project, None) + '99')[1]}"
+    )
+    if online_type(project) == "postgres" and len(longest) > _POSTGRESQL_NAME:
+        raise InputError(
+            f"PostgreSQL would cut table names such as {longest} short, and mix their rows. "
+            "Set a shorter features.feast_project or model_name in darwo.toml."
+        )
     with guarded(project):
         _check_registry(project, config.registry)
         if online_type(project) == "remote":

@@ -47,8 +47,7 @@ def rehearse(project: Project) -> None:
         except StoreError as error:
             raise StoreError(
                 f"{error} The feature server must have the view {defined.seed.name}: add `from "
-                "darwo.feature_repo.definitions import darwo_seed_history, darwo_seed_item` to "
-                "its repository, and run `feast apply` there."
+                "darwo.feature_repo.definitions import *` to its repository, and run `feast apply`."
             ) from None
 
 

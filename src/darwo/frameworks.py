@@ -26,6 +26,7 @@ _FOR_COMMANDS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "PGCONNECT_TIMEOUT": "10",
     # Feast has typeguard recompile its classes on import, which takes longer than all the rest.
     "TYPEGUARD_DISABLE": "1",
 }

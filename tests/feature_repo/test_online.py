@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from feast import FeatureStore
 
-from darwo.errors import StoreError
-from darwo.feature_repo.config import set_family
+from darwo.errors import InputError, StoreError
+from darwo.feature_repo.config import set_family, store_requirements
 from darwo.feature_repo.export import export
 from darwo.feature_repo.history import DAY, Observed, now
 from darwo.feature_repo.online import Online
@@ -209,6 +210,7 @@ def test_a_feature_server_takes_trainings_and_pushes_and_serves_any_set(tmp_path
         feast = Path(sys.executable).with_name("feast")
         subprocess.run([feast, "apply"], cwd=team.root, check=True, capture_output=True)
         rehearse(project)
+        assert not FeatureStore(str(team.root)).list_on_demand_feature_views()
 
         first, second = (set_family(project, None) + number for number in "12")
         served = published(project, spread(50, 1, random=1), first)
@@ -221,3 +223,18 @@ def test_a_feature_server_takes_trainings_and_pushes_and_serves_any_set(tmp_path
         assert_same(seeds[0], history(parts[1], of_seed(parts[1], "007"), now()), MINUTES)
     with pytest.raises(StoreError, match="running"):
         rehearse(project)
+
+
+def test_postgresql_is_tried_before_the_fit_and_its_driver_is_named(tmp_path, postgresql_server):
+    def configured(name="shop", **online):
+        store = postgresql_server.online_store() | online
+        config = {"project": name, "registry": "r.db", "online_store": store}
+        (tmp_path / "feature_store.yaml").write_text(yaml.safe_dump(config))
+        return Project.open(tmp_path)
+
+    rehearse(configured())
+    assert store_requirements(configured())[0].startswith("feast[postgres]==")
+    with pytest.raises(StoreError, match="authentication failed"):
+        rehearse(configured(password="wrong"))
+    with pytest.raises(InputError, match="shorter"):
+        rehearse(configured("a" * 30))
