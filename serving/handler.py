@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from darwo.errors import InputError, TooLargeError
+from darwo.errors import InputError
 from darwo.project import Project
 from darwo.ranking.decision import Decision
 from darwo.serving import deployment, metrics
@@ -32,9 +33,8 @@ from darwo.serving.routing.router import HASHES, LiveArm, Router, unit_hash
 from darwo.serving.routing.table import RoutingTable
 from darwo.serving.sinks.backlog import Backlog, Sink
 from darwo.serving.sinks.decision_log import DecisionLog, WeightLog
-from darwo.serving.sinks.served import Answered, Served
+from darwo.serving.sinks.served import Answered, KeptCandidates, Served
 
-MAX_IMPRESSIONS = 100_000
 WATCH_SECONDS = 0.1
 TALLY_SECONDS = 0.25
 # How long a new model waits for the online store to open: at the start, and while serving.
@@ -78,24 +78,22 @@ class Handler:
         self._tally.flush()
 
     async def rerank(self, request: RerankRequest) -> Decision:
-        served = decide(self._router, request)
-        self._record("/rerank", served)
-        return served.answer.decision
+        """Never waits: a small request is answered inside the socket's callback."""
+        return self._record("/rerank", *self._rerank(self._router, request))
 
     async def rerank_batch(self, request: BatchRequest) -> BatchAnswer:
         """One routing answers the whole batch, and a batch that is refused leaves no record."""
-        if len(request.impressions) > MAX_IMPRESSIONS:
-            raise TooLargeError(f"impressions has over {MAX_IMPRESSIONS:,}. Send them in parts.")
         router = self._router
-        served = []
+        reranked: deque[tuple[Served, bool]] = deque()
         async for place, impression in _in_turns(enumerate(request.impressions)):
             try:
-                served.append(decide(router, impression))
+                reranked.append(self._rerank(router, impression))
             except InputError as error:
                 raise type(error)(f"impressions[{place}]: {error}") from None
-        async for one in _in_turns(served):
-            self._record("/rerank_batch", one)
-        return BatchAnswer([one.answer.decision for one in served])
+        # So that each is freed in its turn, rather than all at once.
+        request.impressions.clear()
+        places = _in_turns(range(len(reranked)))
+        return BatchAnswer([self._record("/rerank_batch", *reranked.popleft()) async for _ in places])
 
     async def weight(self, request: WeightRequest) -> Decision:
         router = self._router
@@ -124,17 +122,23 @@ class Handler:
         decision.arm, decision.degraded = arm.name, degraded
         return Answered(arm, decision)
 
-    def _record(self, endpoint: str, served: Served) -> None:
+    def _rerank(self, router: Router, request: RerankRequest) -> tuple[Served, bool]:
+        """Also says whether it is to be logged."""
+        is_logged = self._decision_log is not None and self._is_sampled(request)
+        return decide(router, request, is_logged or self._feature_push is not None), is_logged
+
+    def _record(self, endpoint: str, served: Served, is_logged: bool) -> Decision:
         _, context, _, (arm, decision, expected, _), shadow = served
         metrics.count_decision(endpoint, arm, decision)
         segment = text(context.placement), text(context.marketplace)
         self._tally.add(arm, *segment, expected)
         if shadow:
             self._tally.add(shadow.arm, *segment, shadow.expected)
-        if self._decision_log and self._is_sampled(context):
+        if self._decision_log and is_logged:
             self._decision_log.add(served)
         if self._feature_push:
             self._feature_push.add(served)
+        return decision
 
     def _is_sampled(self, context: Context) -> bool:
         """By unit, so that the log holds all of a unit's impressions or none."""
@@ -168,15 +172,22 @@ class Handler:
             metrics.count_worker(router.arms, 1)
 
 
-def decide(router: Router, request: RerankRequest) -> Served:
-    arm, columns = router.arm_of(text(request.unit_id)), candidates.from_request(request.candidates)
-    labels = text(request.marketplace), text(request.category), text(request.placement)
-    answer = Answered(arm, *arm.decider.appraise(*columns, *labels, request.slots))
-    answer.decision.arm, shadow = arm.name, None
-    if trial := router.shadow:
-        shadow = Answered(trial, *trial.decider.appraise(*columns, *labels, request.slots))
+def decide(router: Router, request: RerankRequest, keep: bool = True) -> Served:
+    """`keep` keeps the candidates, for a sink."""
+    sent = candidates.from_request(request.candidates)
+    answer = _appraise(router.arm_of(text(request.unit_id)), request, sent, keep)
+    shadow = _appraise(router.shadow, request, sent, keep) if router.shadow else None
     request.candidates = []  # A backlog should not keep the parsed numbers alive.
-    return Served(time.time_ns() // 1000, request, columns, answer, shadow)
+    kept = KeptCandidates.of(sent) if keep else None
+    return Served(time.time_ns() // 1000, request, kept, answer, shadow)
+
+
+def _appraise(arm: LiveArm, request: Context, sent: candidates.Candidates, keep: bool) -> Answered:
+    labels = text(request.marketplace), text(request.category), text(request.placement)
+    decision, expected, *rows = arm.decider.appraise(*sent, *labels, request.slots)
+    decision.arm = arm.name
+    shown = rows[0] if rows else list(map(sent.item_id.index, decision.slate or ())) if keep else ()
+    return Answered(arm, decision, expected, shown)
 
 
 async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:

@@ -16,9 +16,8 @@ import pyarrow.parquet as pq
 from darwo.ranking.columns import LABELS, REQUEST_COLUMNS
 from darwo.ranking.measures import MEASURES
 from darwo.ranking.model import Ints
-from darwo.serving.http.candidates import Candidates
 from darwo.serving.http.request import text
-from darwo.serving.sinks.served import NUMBERS, Answered, Served, item_ids, numbers
+from darwo.serving.sinks.served import Answered, Served, joined
 from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 from darwo.tables.write import replacing
 
@@ -78,18 +77,17 @@ class DecisionLog:
         self._folder, self._sample_weight = folder, sample_weight
 
     def pack(self, served: Sequence[Served]) -> Piece:
-        sent = [one.candidates for one in served if one.candidates]
-        sizes = [len(one.price) for one in sent]
-        candidates = {"item_id": item_ids(sent)}
-        for name in NUMBERS:
-            values = numbers(sent, name)
+        sizes = [one.rows for one in served]
+        item_id, numbers = joined(served)
+        candidates = {"item_id": item_id}
+        for name, values in numbers.items():
             candidates[name] = (
                 pa.nulls(sum(sizes), _NUMBER)
                 if values is None
                 else pa.array(values, from_pandas=name not in _NEVER_NULL)  # NaN becomes null.
             )
-        candidates["position"] = _positions(sent, [one.answer for one in served], sizes)
-        candidates["shadow_position"] = _positions(sent, [one.shadow for one in served], sizes)
+        candidates["position"] = _positions([one.answer for one in served], sizes)
+        candidates["shadow_position"] = _positions([one.shadow for one in served], sizes)
         impressions = [
             (
                 *_record(one, self._sample_weight),
@@ -145,17 +143,15 @@ def _record(served: Served, sample_weight: float) -> Record:
     )
 
 
-def _positions(
-    sent: Sequence[Candidates], answers: Sequence[Answered | None], sizes: Sequence[int]
-) -> pa.Array:
+def _positions(answers: Sequence[Answered | None], sizes: Sequence[int]) -> pa.Array:
     """The slot, from 1, of each candidate in its answer's slate."""
     rows: list[int] = []
     slots: list[int] = []
     start = 0
-    for candidates, answer, size in zip(sent, answers, sizes, strict=True):
-        if answer and (slate := answer.decision.slate):
-            rows += [start + row for row in answer.shown or map(candidates.item_id.index, slate)]
-            slots += range(1, len(slate) + 1)
+    for answer, size in zip(answers, sizes, strict=True):
+        if answer:
+            rows += [start + row for row in answer.shown]
+            slots += range(1, len(answer.shown) + 1)
         start += size
     positions = np.zeros(start, np.int32)
     positions[rows] = slots

@@ -13,7 +13,7 @@ from darwo.ranking.columns import IMPRESSION_ID, LABELS
 from darwo.ranking.impressions import Impressions, offsets_of
 from darwo.serving.http.request import text
 from darwo.serving.routing.router import LiveArm
-from darwo.serving.sinks.served import NUMBERS, Served, item_ids, numbers
+from darwo.serving.sinks.served import Served, joined
 
 
 class FeaturePush:
@@ -39,15 +39,15 @@ class FeaturePush:
 
 
 def _impressions(served: Sequence[Served]) -> Impressions:
-    sent = [one.candidates for one in served if one.candidates]
+    item_id, numbers = joined(served)
     columns: dict[str, Any] = {
         column.name: pa.array([text(getattr(one.context, column.name)) for one in served])
         for column in (IMPRESSION_ID, *LABELS)
     }
-    columns |= {name: numbers(sent, name) for name in NUMBERS}
+    columns |= numbers
     return Impressions(
         offsets=offsets_of(np.array([one.rows for one in served])),
         timestamp=np.array([one.microseconds for one in served]),
-        item_id=item_ids(sent),
+        item_id=item_id,
         **columns,
     )

@@ -45,7 +45,7 @@ def test_the_log_holds_every_candidate_and_reads_as_an_impression_log(serve, tmp
     for one, logged in ((served[0], rows[:3]), (served[1], rows[3:])):
         shown = sorted((row["position"], row["item_id"]) for row in logged if row["position"])
         assert shown == list(enumerate(one.answer.decision.slate, 1))
-        assert [row["price"] for row in logged] == one.candidates.price.tolist()
+        assert [row["price"] for row in logged] == one.candidates.numbers[0].tolist()
     assert [row["quality"] for row in rows[:4]] == [0.1, None, 0.9, None]
     labels = ("unit_id", "experiment", "arm", "model_version", "category")
     assert [rows[0][name] for name in labels] == ["7", "test", "new", "2", None]
