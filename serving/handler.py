@@ -93,7 +93,9 @@ class Handler:
         # So that each is freed in its turn, rather than all at once.
         request.impressions.clear()
         places = _in_turns(range(len(reranked)))
-        return BatchAnswer([self._record("/rerank_batch", *reranked.popleft()) async for _ in places])
+        return BatchAnswer(
+            [self._record("/rerank_batch", *reranked.popleft()) async for _ in places]
+        )
 
     async def weight(self, request: WeightRequest) -> Decision:
         router = self._router
@@ -175,19 +177,18 @@ class Handler:
 def decide(router: Router, request: RerankRequest, keep: bool = True) -> Served:
     """`keep` keeps the candidates, for a sink."""
     sent = candidates.from_request(request.candidates)
-    answer = _appraise(router.arm_of(text(request.unit_id)), request, sent, keep)
-    shadow = _appraise(router.shadow, request, sent, keep) if router.shadow else None
+    answer = _appraise(router.arm_of(text(request.unit_id)), request, sent)
+    shadow = _appraise(router.shadow, request, sent) if router.shadow else None
     request.candidates = []  # A backlog should not keep the parsed numbers alive.
     kept = KeptCandidates.of(sent) if keep else None
     return Served(time.time_ns() // 1000, request, kept, answer, shadow)
 
 
-def _appraise(arm: LiveArm, request: Context, sent: candidates.Candidates, keep: bool) -> Answered:
+def _appraise(arm: LiveArm, request: Context, sent: candidates.Candidates) -> Answered:
     labels = text(request.marketplace), text(request.category), text(request.placement)
-    decision, expected, *rows = arm.decider.appraise(*sent, *labels, request.slots)
-    decision.arm = arm.name
-    shown = rows[0] if rows else list(map(sent.item_id.index, decision.slate or ())) if keep else ()
-    return Answered(arm, decision, expected, shown)
+    answer = Answered(arm, *arm.decider.appraise(*sent, *labels, request.slots))
+    answer.decision.arm = arm.name
+    return answer
 
 
 async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:

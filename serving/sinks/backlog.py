@@ -13,7 +13,7 @@ from darwo.serving.sinks.served import Served
 MAX_WAITING_BYTES = 256 << 20
 MAX_BATCH_BYTES = 64 << 20
 # Packing holds the GIL, so it goes in pieces that keep a request waiting for about a millisecond.
-PIECE_BYTES = 1 << 20
+PIECE_BYTES = 1 << 19
 TICK_SECONDS = 0.05
 CLOSING_SECONDS = 10
 

@@ -5,9 +5,10 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +83,7 @@ class DecisionLog:
         candidates = {"item_id": item_id}
         for name, values in numbers.items():
             candidates[name] = (
-                pa.nulls(sum(sizes), _NUMBER)
+                _nulls(len(item_id), _NUMBER)
                 if values is None
                 else pa.array(values, from_pandas=name not in _NEVER_NULL)  # NaN becomes null.
             )
@@ -155,7 +156,7 @@ def _positions(answers: Sequence[Answered | None], sizes: Sequence[int]) -> pa.A
         start += size
     positions = np.zeros(start, np.int32)
     positions[rows] = slots
-    return pa.array(positions, mask=positions == 0) if rows else pa.nulls(start, pa.int32())
+    return pa.array(positions, mask=positions == 0) if rows else _nulls(start, pa.int32())
 
 
 def _rows(pieces: Sequence[Piece]) -> pa.Table:
@@ -166,6 +167,14 @@ def _rows(pieces: Sequence[Piece]) -> pa.Table:
         for name in pieces[0].candidates
     }
     return _table(_columns(_OF_IMPRESSION, impressions, sizes) | candidates)
+
+
+def _nulls(size: int, kind: pa.DataType) -> pa.Array:
+    """Cut from a shared array, since half of the columns are usually null throughout."""
+    return _shared_nulls(1 << size.bit_length(), kind)[:size]
+
+
+_shared_nulls = cache(pa.nulls)
 
 
 def _table(columns: dict[str, Any]) -> pa.Table:
@@ -180,7 +189,7 @@ def _columns(types: dict[str, pa.DataType], records: list[Record], sizes: Ints) 
     for (name, kind), values in zip(types.items(), zip(*records, strict=True), strict=True):
         once = pa.array(values, kind)
         if once.null_count == len(once):
-            columns[name] = pa.nulls(len(owners), kind)
+            columns[name] = _nulls(len(owners), kind)
         elif once.null_count:
             columns[name] = once.take(owners)
         elif kind == _TEXT:  # NumPy repeats several times faster than Arrow takes.
@@ -192,29 +201,30 @@ def _columns(types: dict[str, pa.DataType], records: list[Record], sizes: Ints) 
 
 
 def _write(folders: list[Path], tables: Iterator[pa.Table]) -> None:
-    first, encoded = next(tables), pa.BufferOutputStream()
-    with pq.ParquetWriter(
-        encoded,
-        first.schema,
-        use_dictionary=[field.name for field in first.schema if field.type == _TEXT],
-        dictionary_pagesize_limit=1 << 30,
-        # Repeated values shrink to nothing. The candidates' own barely do, at a high cost.
-        compression={
-            name: "none" if name in _OF_CANDIDATE else "snappy" for name in first.column_names
-        },
-        data_page_size=1 << 17,
-        write_statistics=["timestamp"],
-        store_schema=False,  # So that readers get plain text, rather than categories.
-    ) as writer:
+    first = next(tables)
+    with (
+        _private_file(folders) as file,
+        pq.ParquetWriter(
+            file,
+            first.schema,
+            use_dictionary=[field.name for field in first.schema if field.type == _TEXT],
+            dictionary_pagesize_limit=1 << 30,
+            # Repeated values shrink to nothing. The candidates' own barely do, at a high cost.
+            compression={
+                name: "none" if name in _OF_CANDIDATE else "snappy" for name in first.column_names
+            },
+            data_page_size=1 << 17,
+            write_statistics=["timestamp"],
+            store_schema=False,  # So that readers get plain text, rather than categories.
+        ) as writer,
+    ):
         for table in chain([first], tables):
             writer.write_table(table)
         writer.add_key_value_metadata({DECISION_LOG_KEY: str(DECISION_LOG_VERSION)})
-    with _private_file(folders) as file:  # In one call, so that it takes the GIL only once.
-        file.write(encoded.getvalue())
 
 
 @contextmanager
-def _private_file(folders: list[Path]) -> Iterator[IO[bytes]]:
+def _private_file(folders: list[Path]) -> Iterator[pa.NativeFile]:
     """A new file of the last folder's day, which only this user can read."""
     now = datetime.now(UTC)
     day = folders[-1] / f"{now:%Y-%m-%d}"
@@ -223,4 +233,7 @@ def _private_file(folders: list[Path]) -> Iterator[IO[bytes]]:
     with replacing(day / f"{now:%H%M%S}-{secrets.token_hex(6)}.parquet") as file:
         with suppress(PermissionError):  # A mounted share may have no modes.
             os.fchmod(file.fileno(), 0o600)
-        yield file
+        # Each write to a Python file waits for the GIL, which a busy worker holds.
+        buffered = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
+        yield buffered
+        buffered.detach()

@@ -1,11 +1,15 @@
 """Requests that were answered, on their way to the decision log and the online store."""
 
+import secrets
 from collections.abc import Sequence
-from contextlib import suppress
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple, Self
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import astuple
 
 from darwo.ranking.columns import REQUEST_COLUMNS
@@ -17,7 +21,7 @@ from darwo.serving.routing.router import LiveArm
 
 NUMBERS = tuple(column.name for column in REQUEST_COLUMNS if column.kind != "text")
 _BYTES_PER_REQUEST, _BYTES_PER_CANDIDATE = 2500, 8 * len(NUMBERS)
-_STRING, _INT64 = pa.string(), pa.int64()
+_SEPARATOR = "\x1f"
 
 
 class Answered(NamedTuple):
@@ -32,17 +36,22 @@ class Answered(NamedTuple):
 class KeptCandidates(NamedTuple):
     """Compact, so that the parsed ids are freed while they are still in the CPU's cache."""
 
-    item_id: pa.Array
+    size: int
+    item_ids: str
+    """Joined into one text, which is several times quicker to make than an Arrow array."""
+    separator: str
     numbers: tuple[Floats | None, ...]
     """The columns NUMBERS."""
 
     @classmethod
     def of(cls, sent: Candidates) -> Self:
-        ids = sent.item_id
+        ids, separator = sent.item_id, _SEPARATOR
         if isinstance(ids, Digits):
-            with suppress(OverflowError):  # Arrow spells out 64-bit integers faster than Python.
-                return cls(pa.array(ids.numbers, _INT64).cast(_STRING), sent[1:])
-        return cls(pa.array(tuple(ids), _STRING), sent[1:])
+            text = msgspec.json.encode(ids.numbers)[1:-1].decode().replace(",", separator)
+        else:
+            while (text := separator.join(ids)).count(separator) >= max(len(ids), 1):
+                separator = f"<{secrets.token_hex(8)}>"  # An id has the usual one in it.
+        return cls(len(ids), text, separator, sent[1:])
 
 
 class Served(NamedTuple):
@@ -55,15 +64,14 @@ class Served(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return len(self.candidates.item_id) if self.candidates else 1
+        return self.candidates.size if self.candidates else 1
 
     def footprint(self) -> int:
         """About how many bytes it keeps alive."""
         texts = [field for field in astuple(self.context) if type(field) is str]
         size = _BYTES_PER_REQUEST + len("".join(texts))
         if self.candidates:
-            ids = self.candidates.item_id
-            size += _BYTES_PER_CANDIDATE * len(ids) + ids.get_total_buffer_size()
+            size += _BYTES_PER_CANDIDATE * self.candidates.size + len(self.candidates.item_ids)
         return size
 
 
@@ -75,8 +83,12 @@ def joined(served: Sequence[Served]) -> tuple[pa.Array, dict[str, Floats | None]
         if any(part is not None for part in parts):
             numbers[name] = np.concatenate(
                 [
-                    np.full(len(one.item_id), np.nan) if part is None else part
+                    np.full(one.size, np.nan) if part is None else part
                     for one, part in zip(kept, parts, strict=True)
                 ]
             )
-    return pa.concat_arrays([one.item_id for one in kept]), numbers
+    ids = [
+        pc.split_pattern(pa.array([one.item_ids for one in run]), separator).values
+        for separator, run in groupby(kept, attrgetter("separator"))
+    ]
+    return pa.concat_arrays(ids), numbers

@@ -89,6 +89,13 @@ def test_a_retried_request_leaves_the_log_readable(serve, tmp_path):
     assert read_log(str(tmp_path), Settings()).sizes.tolist() == [5]
 
 
+def test_any_item_id_is_logged_as_it_was_sent(serve, tmp_path):
+    sent = [["a", "b,c"], ["\x1f", "d\x1fe", "\0"], [7, -(10**30)], ["é", 8], ["\x1f"], ["z"]]
+    log = DecisionLog(tmp_path)
+    log.write([log.pack([serve(changed(impression(size=len(ids)), item_id=ids)) for ids in sent])])
+    assert list(pd.read_parquet(tmp_path)["item_id"]) == [str(one) for ids in sent for one in ids]
+
+
 def test_huge_requests_leave_room_for_other_callers(serve, monkeypatch):
     sink, small, huge = Stuck(), serve(impression(size=10)), serve(impression(size=20_000))
     sink.name = "crowded"

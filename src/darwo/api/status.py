@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from darwo.project import Folder, Project
 from darwo.ranking.measures import MEASURES
-from darwo.registry.lineage import exists, is_rolled_back, parent_of, trained_of, ways_back
+from darwo.registry.lineage import is_rolled_back, parent_of, trained_of, ways_back
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.rollout_plan import in_words, read_plan
 from darwo.results import Result, table
@@ -116,7 +116,7 @@ def status(*, project: Folder = None) -> Status:
     shown = [version for version in (champion, challenger, previous) if version]
     versions = {}
     for version in dict.fromkeys([*shown, *(trained_of(registry, one) for one in shown)]):
-        if exists(registry, version):
+        if registry.has(version):
             versions[version] = registry.summary(version) | {
                 "parent": parent_of(registry, version),
                 "trained": trained_of(registry, version),

@@ -15,11 +15,6 @@ CROWNED_TAG = "darwo.crowned"
 """When the version was last promoted or restored."""
 
 
-def exists(registry: Registry, version: str) -> bool:
-    """Each version that darwo registers has tags, unless it was deleted."""
-    return bool(_tags(registry, version))
-
-
 def parent_of(registry: Registry, version: str) -> str | None:
     """The version that a step was steered from. None for a trained version."""
     return _tags(registry, version).get(PARENT_TAG)
@@ -48,13 +43,13 @@ def ways_back(registry: Registry, champion: str, trained: bool) -> Iterator[tupl
     line, step = trained_of(registry, champion), champion
     while not trained and step != line and _tags(registry, step).get(PROMOTED_TAG) != "true":
         step = parent_of(registry, step) or line  # A deleted step hides its parent.
-        if exists(registry, step) and not is_rolled_back(registry, step):
+        if registry.has(step) and not is_rolled_back(registry, step):
             yield step, False
     for version in registry.earlier_champions():
         is_left = version == champion or (trained and trained_of(registry, version) == line)
         if not (is_left or is_rolled_back(registry, version)):
             yield version, True
-    if champion != line and exists(registry, line):
+    if champion != line and registry.has(line):
         yield line, False
 
 
@@ -63,7 +58,7 @@ def is_rolled_back(registry: Registry, version: str) -> bool:
 
 
 def mark_rolled_back(registry: Registry, version: str) -> None:
-    if exists(registry, version):
+    if registry.has(version):
         registry.set_version_tag(version, ROLLED_BACK_TAG, "true")
 
 

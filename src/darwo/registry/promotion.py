@@ -8,6 +8,7 @@ from darwo.evaluation.gate import against_champion, why_no_rival
 from darwo.project import Project
 from darwo.ranking.model import Model
 from darwo.registry.admission import Candidate, failures_at_gate
+from darwo.registry.history_sets import has_own_histories
 from darwo.registry.lineage import (
     CROWNED_TAG,
     PROMOTED_TAG,
@@ -139,11 +140,14 @@ def _check_unnamed(registry: Registry, candidate: Candidate) -> None:
 def _settle(registry: Registry, champion: str, stage: AnyStage | None) -> list[str]:
     """Record when the champion began, and the end of a stage that it ends, lest that resume."""
     registry.set_version_tag(champion, CROWNED_TAG, now().isoformat())
-    plan = current_plan(registry)
-    if stage is None or plan.stage:
-        return []
-    write_plan(registry, plan)
-    return [f"That ends {in_words(stage)}."]
+    plan, notes = current_plan(registry), []
+    if stage and not plan.stage:
+        write_plan(registry, plan)
+        notes.append(f"That ends {in_words(stage)}.")
+    trained = trained_of(registry, champion)
+    if registry.has(trained) and not has_own_histories(registry, trained):
+        notes.append("Its /weight reads the histories of a later training, which replaced its own.")
+    return notes
 
 
 def _judge(
