@@ -151,12 +151,8 @@ class Follower:
         registry, share = self._registry, self._settings.challenger_share
         champion = aliases.get(CHAMPION)
         line = champion and trained_of(registry, champion)
-        test = plan.stage or self._own_test
-        if not (
-            isinstance(test, SplitTest)
-            and test.champion == line
-            and (plan.stage or test.version not in plan.ended)
-        ):
+        test = plan.stage if isinstance(plan.stage, SplitTest) else self._own_test
+        if not (test and test.champion == line and (plan.stage or self._may_test(test.version, plan))):
             challenger = aliases.get(CHALLENGER)
             if (
                 not challenger

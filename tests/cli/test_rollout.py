@@ -75,6 +75,7 @@ def test_shadowing_the_champion_returns_all_traffic_to_todays_ranking(project, r
     register(project)
     run("rollout start --share 0.1")
     assert shares("rollout shadow champion") == {"all": (None, 1), "shadow": ("1", 0)}
+    assert run("promote").returncode == 1
     behind = {"champion": ("1", 1), "shadow": ("2", 0)}
     assert shares("rollout shadow --control champion") == behind
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from darwo.registry.lineage import trained_of
+from darwo.registry.lineage import in_one_line
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.rollout_plan import (
     HOLDBACK,
@@ -47,8 +47,7 @@ def allocate(registry: Registry, champion: str | None, plan: RolloutPlan) -> All
     held = Allotment(base, True, HOLDBACK, plan.holdback.share) if plan.holdback else None
 
     def steered(version: str) -> str:
-        is_champion = champion and trained_of(registry, version) == trained_of(registry, champion)
-        return base if is_champion else version
+        return base if champion and in_one_line(registry, version, champion) else version
 
     match stage:
         case Shadow():

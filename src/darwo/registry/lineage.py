@@ -25,6 +25,10 @@ def trained_of(registry: Registry, version: str) -> str:
     return _tags(registry, version).get(TRAINED_TAG, version)
 
 
+def in_one_line(registry: Registry, one: str, other: str) -> bool:
+    return trained_of(registry, one) == trained_of(registry, other)
+
+
 def line_of(registry: Registry, version: str) -> dict[str, Mapping[str, str]]:
     """The tags of each version in this one's line, oldest first. Undone steps are included."""
     trained = trained_of(registry, version)

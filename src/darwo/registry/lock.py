@@ -22,6 +22,11 @@ _PAUSE_SECONDS = 0.2
 @contextmanager
 def locked(registry: Registry) -> Iterator[None]:
     """Held while the champion or the rollout changes. Do slow work before taking it."""
+    with registry.tracking.guarded():  # The embedded index is then refreshed once, at the end.
+        yield from _taking_turns(registry)
+
+
+def _taking_turns(registry: Registry) -> Iterator[None]:
     first_seen: dict[str, float] = {}
     give_up = time.monotonic() + 4 * LEASE_SECONDS
     while (now := time.monotonic()) < give_up:

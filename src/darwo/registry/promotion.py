@@ -13,6 +13,7 @@ from darwo.registry.lineage import (
     CROWNED_TAG,
     PROMOTED_TAG,
     bring_back,
+    in_one_line,
     mark_rolled_back,
     parent_of,
     trained_of,
@@ -20,7 +21,7 @@ from darwo.registry.lineage import (
 )
 from darwo.registry.lock import locked
 from darwo.registry.models import CHAMPION, Registry
-from darwo.registry.rollout_plan import AnyStage, SplitTest, current_plan, in_words, now, write_plan
+from darwo.registry.rollout_plan import AnyStage, VersionStage, current_plan, in_words, now, write_plan
 from darwo.registry.smoke_test import smoke_tested
 from darwo.registry.stored import BrokenModelError
 
@@ -54,9 +55,7 @@ def promote(project: Project, version: str | int | None = None, force: bool = Fa
         replaced = registry.aliases().get(CHAMPION)
         if replaced == version:
             return Move(version, version, ["It was the champion already."])
-        if replaced and trained_of(registry, replaced) != (
-            champion and trained_of(registry, champion)
-        ):
+        if replaced and not (champion and in_one_line(registry, replaced, champion)):
             raise RefusedError(
                 f"Version {replaced} became champion while version {version} was being judged. "
                 "Run `darwo promote` again."
@@ -77,6 +76,8 @@ def promote(project: Project, version: str | int | None = None, force: bool = Fa
 def rollback(project: Project, trained: bool = False) -> Move:
     """Undo the last step or promotion. With `trained`, leave the champion's whole line."""
     registry = Registry(project)
+    if CHAMPION not in registry.aliases() and (stage := current_plan(registry).stage):
+        raise InputError(f"There is no champion yet. To end {in_words(stage)}: darwo rollout stop")
     while True:
         champion = registry.resolve(CHAMPION)
         version, is_listed, notes = _way_back(registry, champion, trained)
@@ -126,13 +127,13 @@ def _changes_nothing(registry: Registry, candidate: Candidate, champion: str) ->
 
 
 def _check_unnamed(registry: Registry, candidate: Candidate) -> None:
-    """A scheduled `promote` must not undo a rollback, or cut another version's test short."""
+    """A scheduled `promote` must not undo a rollback, or cut another version's trial short."""
     candidate.check_not_rolled_back(registry, "darwo promote")
     stage, version = current_plan(registry).stage, candidate.version
-    if isinstance(stage, SplitTest) and stage.version != version and not candidate.is_named:
+    if isinstance(stage, VersionStage) and stage.version != version and not candidate.is_named:
         raise RefusedError(
-            f"Version {stage.version} is under test, and the challenger is now version {version}. "
-            f"Name the one to promote, which ends the test: `darwo promote {stage.version}` or "
+            f"The challenger is version {version}, but {in_words(stage)} is running. Name the "
+            f"version to promote, which ends it: `darwo promote {stage.version}` or "
             f"`darwo promote {version}`. Or end it first with `darwo rollout stop`."
         )
 
@@ -155,11 +156,7 @@ def _judge(
 ) -> tuple[list[str], list[str]]:
     """What speaks against the version, and what else is worth knowing."""
     failures = failures_at_gate(registry, version, model)
-    if (
-        champion is None
-        or failures
-        or trained_of(registry, version) == trained_of(registry, champion)
-    ):
+    if champion is None or failures or in_one_line(registry, version, champion):
         return failures, []
 
     try:
