@@ -152,7 +152,9 @@ class Follower:
         champion = aliases.get(CHAMPION)
         line = champion and trained_of(registry, champion)
         test = plan.stage if isinstance(plan.stage, SplitTest) else self._own_test
-        if not (test and test.champion == line and (plan.stage or self._may_test(test.version, plan))):
+        if not (
+            test and test.champion == line and (plan.stage or self._may_test(test.version, plan))
+        ):
             challenger = aliases.get(CHALLENGER)
             if (
                 not challenger

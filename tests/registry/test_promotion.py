@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from darwo.errors import InputError, RefusedError
+from darwo.errors import InputError, RefusedError, StoreError
 from darwo.evaluation.gate import against_champion, gate_failures, why_no_rival
 from darwo.evaluation.lifts import Evaluation, Lift
 from darwo.ranking.model import Forest, Goal, Levels, Prices, Regressor, Rule
@@ -140,6 +140,6 @@ def test_a_crash_between_a_promotions_two_writes_changes_nothing(project, monkey
     register(project)
     with monkeypatch.context() as patch:
         patch.delattr(Registry, "set_alias")
-        with pytest.raises(AttributeError):
+        with pytest.raises(StoreError, match="set_alias"):
             promote(project)
     assert (champion(project), rollback(project).champion) == ("2", "1")

@@ -21,7 +21,14 @@ from darwo.registry.lineage import (
 )
 from darwo.registry.lock import locked
 from darwo.registry.models import CHAMPION, Registry
-from darwo.registry.rollout_plan import AnyStage, VersionStage, current_plan, in_words, now, write_plan
+from darwo.registry.rollout_plan import (
+    AnyStage,
+    VersionStage,
+    current_plan,
+    in_words,
+    now,
+    write_plan,
+)
 from darwo.registry.smoke_test import smoke_tested
 from darwo.registry.stored import BrokenModelError
 
