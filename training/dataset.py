@@ -16,12 +16,13 @@ from darwo.feature_repo.history import Observed
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Model
 from darwo.settings.schema import Settings
+from darwo.settings.todays_ranking import assumed_ranking
 from darwo.tables.log import open_log
 from darwo.tables.sources import Source
 from darwo.training import sampling
 from darwo.training.problem import Problem
 from darwo.training.survey import Survey
-from darwo.training.today import SegmentToday, assumed_ranking, find_ranking
+from darwo.training.today import SegmentToday, find_ranking
 
 _MOST_MARKETPLACES = 1000
 

@@ -19,9 +19,9 @@ from darwo.ranking.measures import AD_REVENUE, MEASURE_COUNT
 from darwo.ranking.model import Floats, Ints, Mask, Model, Prices, Rule, SegmentKey, SegmentRule
 from darwo.ranking.slate_options import SlateOptions, slate_options
 from darwo.settings.schema import Settings
+from darwo.settings.todays_ranking import assumed_ranking
 from darwo.training.calibration.choices import Choices
 from darwo.training.calibration.target import Target
-from darwo.training.today import assumed_ranking
 
 FEWEST_TO_CALIBRATE = 200
 """Impressions. Smaller segments share one set of prices."""

@@ -10,10 +10,10 @@ from darwo.errors import InputError
 from darwo.ranking.batch import batch_of
 from darwo.ranking.impressions import Impressions, codes_of
 from darwo.ranking.logged_weights import weight_ranges
-from darwo.ranking.model import MAX_SLOTS, Floats, Model, Placement, Strip, usual_slot_weights
+from darwo.ranking.model import MAX_SLOTS, Floats, Model, Placement, Strip
 from darwo.ranking.shown import served_by_darwo, shown_counts, shown_slates
-from darwo.settings.placements import PlacementSettings
 from darwo.settings.schema import Settings
+from darwo.settings.todays_ranking import assumed_ranking, slot_weights_of
 
 Origin = Literal["set", "found", "kept", "assumed"]
 """In the settings; in the log's positions; from the model that served the log; or a default."""
@@ -38,30 +38,6 @@ class SegmentToday(Struct, frozen=True):
     weight_origin: Origin
     reproduced: float | None
     """The share of the logged slates that the weight gives. None without any."""
-
-
-def placement_of(settings: Settings) -> Placement:
-    return Placement(
-        slot_weights=tuple(settings.slot_weights or usual_slot_weights(settings.slots)),
-        current_weight=settings.current_weight,
-        min_weight=settings.min_weight,
-        max_weight=settings.max_weight,
-        fee_rate=settings.fee_rate,
-        currency_rates=settings.currency_rates,
-    )
-
-
-def assumed_ranking(settings: Settings) -> Model:
-    """Today's ranking as the settings alone describe it."""
-    strips = {
-        name: Strip(
-            _slot_weights(settings, own, own.slot_count or settings.slots),
-            settings.current_weight if own.current_weight is None else own.current_weight,
-        )
-        for name, own in settings.placements.items()
-    }
-    today = Model.of_today(placement_of(settings))
-    return replace(today, strips=strips, quality_thresholds=settings.quality_thresholds)
 
 
 def find_ranking(
@@ -112,7 +88,7 @@ def _find_strip(
         longest = np.quantile(counts[counts > 0], 1 - _RARE, method="inverted_cdf")
         if np.mean((counts < log.sizes)[counts == longest]) > _RARE or longest < counts.max():
             slots, slots_origin = min(int(longest), MAX_SLOTS), "found"
-    slot_weights = _slot_weights(settings, given, slots)
+    slot_weights = slot_weights_of(settings, given, slots)
 
     weight, origin = _fallback(
         settings, "current_weight", kept.current_weight if kept else None, log
@@ -153,11 +129,6 @@ def _fallback(
     if kept is not None and (not is_set or served_by_darwo(log).any()):
         return kept, "kept"
     return getattr(settings, name), "set" if is_set else "assumed"
-
-
-def _slot_weights(settings: Settings, own: PlacementSettings, slots: int) -> tuple[float, ...]:
-    given = own.slot_weights or settings.slot_weights or ()
-    return tuple(given[:slots]) if len(given) >= slots else usual_slot_weights(slots)
 
 
 def _whole(ranges: Floats) -> Floats:

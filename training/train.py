@@ -134,8 +134,12 @@ def kept_settings(champion: Model | None, settings: Settings) -> dict[str, Any]:
         "purchase_floor": rule.purchase_floor,
         "quality_thresholds": champion.quality_thresholds,
     }
-    # Format 1 does not say whether its budget was set or taken from the log.
-    if champion.format_version > 1 and not rule.allows_today and champion.policy not in PAPERS:
+    # A model that 0.1.0 trained lists none, and does not say whether its budget was set.
+    if (
+        champion.marketplaces is not None
+        and not rule.allows_today
+        and champion.policy not in PAPERS
+    ):
         own["kl_budget"] = rule.kl_budget
     return {
         name: value

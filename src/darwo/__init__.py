@@ -6,13 +6,22 @@ from typing import TYPE_CHECKING, Any
 from darwo.errors import DarwoError, InputError, RefusedError, StoreError
 
 if TYPE_CHECKING:
+    from darwo.api import ptr as ptr
     from darwo.api import rollout as rollout
     from darwo.api.build import build as build
     from darwo.api.check import check as check
+    from darwo.api.compare import compare as compare
+    from darwo.api.doctor import doctor as doctor
+    from darwo.api.evaluate import evaluate as evaluate
+    from darwo.api.explain import explain as explain
+    from darwo.api.lift import lift as lift
     from darwo.api.promote import promote as promote
     from darwo.api.rollback import rollback as rollback
     from darwo.api.score import score as score
+    from darwo.api.simulate import simulate as simulate
+    from darwo.api.slots import slots as slots
     from darwo.api.status import status as status
+    from darwo.api.steer import steer as steer
     from darwo.api.train import train as train
     from darwo.ranking.decision import Decision as Decision
     from darwo.ranking.greedy import best_weight as best_weight

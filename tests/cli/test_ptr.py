@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
+import darwo
 from darwo.errors import StoreError
 from darwo.project import Project
 from darwo.registry.tracking import Run, Tracking
@@ -16,7 +17,10 @@ from darwo.training.upstream.purchase_model import decode_purchase_model
 
 
 def traffic(impressions, seed):
-    return pa.concat_tables(simulate(impressions, seed, "long-tail", features=True)).to_pandas()
+    """With no positions: every candidate could be bought."""
+    log = pa.concat_tables(simulate(impressions, seed, "long-tail", features=True)).to_pandas()
+    bought = np.random.default_rng(seed).random(len(log)) < log.ptr
+    return log.drop(columns="position").assign(purchased=bought.astype(np.int8))
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +51,33 @@ def test_predictions_on_fresh_traffic_add_up_and_beat_any_one_feature(cli, fitte
     assert written.ptr.mean() == pytest.approx(fresh.ptr.mean(), rel=0.15)
     alone = [abs(roc_auc_score(fresh.purchased, fresh[f].fillna(0)) - 0.5) for f in FEATURES]
     assert roc_auc_score(fresh.purchased, written.ptr) - 0.5 > max(alone)
+
+
+def test_an_unshown_ad_is_no_lost_sale_and_a_low_slot_no_weak_item(project):
+    log, fresh = (
+        darwo.simulate(size, seed=seed, market="long-tail", features=True).to_frame()
+        for size, seed in ((12_000, 0), (1_000, 1))
+    )
+    ratios = []
+    for columns in (["ptr"], ["ptr", "position"]):
+        darwo.ptr.fit(log.drop(columns=columns), FEATURES, project=project.root)
+        predicted = darwo.ptr.predict(fresh, project=project.root).to_frame().ptr
+        is_shown = fresh.position.notna()
+        ratios.append(predicted[is_shown].sum() / fresh.ptr[is_shown].sum())
+    assert ratios[0] == pytest.approx(1, abs=0.1)
+    assert ratios[1] < 0.5
+
+
+def test_a_flag_predicts_alike_however_a_file_spells_it(project, log, tmp_path):
+    flagged = log.assign(free=log.sales > 25)
+    darwo.ptr.fit(flagged, ["similarity"], ["free"], project=project.root)
+    flagged.to_csv(tmp_path / "log.csv", index=False)
+    typed, spelt = (
+        darwo.ptr.predict(one, project=project.root).to_frame().ptr
+        for one in (flagged, tmp_path / "log.csv")
+    )
+    assert typed.equals(spelt)
+    assert typed[flagged.free].mean() != pytest.approx(typed[~flagged.free].mean(), rel=0.2)
 
 
 def test_the_run_holds_the_figures_and_a_json_model(fitted, tmp_path):

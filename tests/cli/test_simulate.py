@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from darwo.settings.schema import Settings
 from darwo.simulation.traffic import simulate
-from darwo.tables.log import read_log
+from tests.tables.logs import read_log
 
 
 def test_it_writes_a_log_that_darwo_reads(cli, tmp_path):

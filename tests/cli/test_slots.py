@@ -1,10 +1,13 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
+import darwo
+from benchmarks.worlds import WRONG_PTR, traffic
 from darwo.project import Project
 from darwo.simulation.traffic import simulate_exploration
 
@@ -37,6 +40,19 @@ def test_positions_from_zero_and_unshown_candidates_change_nothing(slots, shown)
     variant = pd.concat([shown.assign(position=shown.position - 1), unshown])
     weights = [json.loads(slots(log, "--json").stdout)["slot_weights"] for log in (shown, variant)]
     assert weights[0] == weights[1]
+
+
+def test_an_ordinary_log_gives_weights_that_rest_on_a_model(slots, tmp_path):
+    market = traffic(8000, 0, WRONG_PTR["steep-slots"])
+    log = replace(market, truth=(8 * market.truth).clip(0, 1)).log(0).assign(placement="item page")
+    done = slots(log)
+    assert "rests on a model" in done.stdout
+    found = darwo.slots(log, project=tmp_path).to_frame()
+    assert found.estimate.tolist() == pytest.approx(market.views, abs=0.06)
+    assert ((found.low <= market.views) & (market.views <= found.high)).all()
+    (tmp_path / "darwo.toml").write_text(done.stdout.split("\n\n")[-1])
+    pasted = Project.open(tmp_path).settings.placements["item page"].slot_weights
+    assert pasted == pytest.approx(found.weight.tolist(), abs=1e-3)
 
 
 def test_the_projects_slots_decide_how_many_weights(slots, shown, tmp_path):

@@ -19,10 +19,10 @@ from darwo.evaluation.shown_ads import ShownAds
 from darwo.ranking.decider import Decider
 from darwo.ranking.model import Prices
 from darwo.settings.schema import Settings
+from darwo.settings.todays_ranking import assumed_ranking
 from darwo.training.dataset import load_dataset
 from darwo.training.fit import fit_model
 from darwo.training.problem import Problem
-from darwo.training.today import assumed_ranking
 from tests.ranking import oracle
 
 TODAY = assumed_ranking(Settings())

@@ -4,6 +4,9 @@ import pytest
 from scipy import stats
 
 from darwo.errors import InputError
+from darwo.settings.schema import Settings
+from darwo.settings.todays_ranking import assumed_ranking
+from darwo.simulation.scenarios import Scenario
 from darwo.simulation.traffic import FEATURES, MARKETS, simulate, simulate_exploration
 
 
@@ -61,9 +64,29 @@ def test_sellers_pass_their_ad_rate_on_and_sell_less(log):
     assert within.ad_rate.corr(within.ptr) < -0.02
 
 
-def test_purchases_follow_ptr(log):
-    for _, part in log.groupby(log.ptr > log.ptr.median()):
-        assert stats.binomtest(int(part.purchased.sum()), len(part), part.ptr.mean()).pvalue > 0.001
+def test_only_todays_slate_is_shown_and_it_sells_as_ptr_and_its_slot_say(log):
+    score = log.ptr * log.price * (0.13 + 0.25 * log.ad_rate)
+    rank = score.groupby(log.impression_id).rank(ascending=False)
+    assert log.position.equals(rank.where(rank <= 6))
+    assert not log.purchased[log.position.isna()].any()
+    for _, part in log.dropna().groupby(log.position > 2):
+        chance = (part.ptr / np.log2(part.position + 1)).mean()
+        assert stats.binomtest(int(part.purchased.sum()), len(part), chance).pvalue > 0.001
+
+
+def test_a_wrong_ptr_changes_only_the_purchases_and_a_shift_the_candidates(log):
+    adverse = frame(2_500, 1, scenario=Scenario(ptr_error="adverse"))
+    assert adverse.drop(columns="purchased").equals(log.drop(columns="purchased"))
+    change = adverse.purchased - log.purchased
+    assert change[log.ad_rate > 0.09].sum() < 0 < change[log.ad_rate < 0.04].sum()
+    dearer = frame(2_500, 1, scenario=Scenario(shift="dearer"))
+    assert dearer.price.sum() == pytest.approx(1.4 * log.price.sum(), rel=1e-3)
+
+
+def test_each_placement_in_the_settings_gets_impressions():
+    settings = Settings(placements={"item": {}, "search": {"slots": 3, "current_weight": 0.6}})
+    log = frame(40, scenario=Scenario(assumed_ranking(settings)))
+    assert log.groupby("placement").position.max().to_dict() == {"item": 6, "search": 3}
 
 
 def test_exploration_shuffles_the_slate():

@@ -5,27 +5,41 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from darwo.errors import InputError
-from darwo.ranking.columns import Column
+from darwo.ranking.columns import PURCHASED, Column
 from darwo.ranking.impressions import codes_of
+from darwo.ranking.model import MAX_SLOTS
 from darwo.settings.schema import Settings
 from darwo.tables.read import place, read_table
-from darwo.training.upstream.slots import Exploration
+from darwo.tables.sources import Source
+from darwo.training.upstream.slots import Exploration, NotShuffledError
 
 _COLUMNS = (
-    Column("position", aliases=("slot", "rank"), low=0, high=100, blanks=True),
-    Column("clicked", "flag", aliases=("click",), blanks=True),
+    Column("position", aliases=("slot", "rank"), high=1e6, blanks=True),
+    Column("clicked", "flag", False, aliases=("click",)),
+    PURCHASED,
     Column("impression_id", "text", required=False, blanks=False),
     Column("ptr", "rate", required=False, blanks=False),
 )
 
 
-def read_exploration(source: str, settings: Settings) -> Exploration:
+def read_slots(source: Source, settings: Settings) -> pa.Table:
+    """The columns that say whether a log is an exploration log, or has purchases."""
+    return read_table(source, _COLUMNS, settings)
+
+
+def exploration_of(table: pa.Table, source: str) -> Exploration:
     """Rows with no position are candidates that were not shown. Positions count from 0 or 1."""
-    table = read_table(source, _COLUMNS, settings)
-    shown = table.filter(pc.is_valid(table["position"]))
+    if "clicked" not in table.column_names:
+        raise NotShuffledError(
+            f"{source} has no `clicked` column, as an exploration log has, and no `purchased`, as "
+            "an ordinary one has. Add one, or name it under columns in darwo.toml."
+        )
+    shown = table.filter(pc.greater_equal(table["position"], 0))
     if not len(shown):
         raise InputError(f"{source} has no row with a position. Export the ads that were shown.")
     position, clicked = shown["position"].to_numpy(), shown["clicked"].to_numpy()
+    if position.max() > MAX_SLOTS:
+        raise NotShuffledError(f"{source} has positions over {MAX_SLOTS}. Export the shown ads.")
     _refuse(shown, position % 1 != 0, "a position that is not a whole number", "Number the slots.")
     _refuse(shown, np.isnan(clicked), "a position but no `clicked`", "Write 0 for no click.")
     slot = position.astype(np.int64) - (position.min() > 0)

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xgboost
 from msgspec.structs import asdict
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from darwo import progress
@@ -16,6 +16,8 @@ from darwo.errors import InputError
 from darwo.evaluation.ranking_quality import ranking_quality
 from darwo.ranking.impressions import codes_of, places
 from darwo.ranking.model import Floats, Ints
+from darwo.training.upstream import position_model
+from darwo.training.upstream.position_model import SEEN
 from darwo.training.upstream.purchase_model import Features, PurchaseModel
 
 PARAMETERS = {
@@ -46,16 +48,27 @@ class _Part:
         return np.asarray(self.rows["purchased"])
 
     @property
+    def seen(self) -> Floats:
+        """Each row's slot weight, or 1 where the log has no positions."""
+        return (
+            np.asarray(self.rows[SEEN])
+            if SEEN in self.rows.column_names
+            else np.ones(len(self.rows))
+        )
+
+    @property
     def ranks_something(self) -> np.typing.NDArray[np.bool_]:
         bought = np.bincount(self.owner, self.purchased)
         return (bought > 0) & (bought < np.bincount(self.owner))
 
-    def for_ranking(self, features: Features) -> xgboost.DMatrix:
-        kept = self.ranks_something[self.owner]
+    def examples(self, features: Features) -> xgboost.DMatrix:
+        """Without positions, only an impression that ranks something teaches LambdaMART."""
+        is_ranking = SEEN not in self.rows.column_names
+        kept = self.ranks_something[self.owner] | (not is_ranking)
         return xgboost.DMatrix(
             features.matrix(self.rows.filter(kept)),
             self.purchased[kept],
-            qid=self.owner[kept],
+            qid=self.owner[kept] if is_ranking else None,
             feature_types=["c" if name in features.levels else "q" for name in features.names],
             enable_categorical=True,
         )
@@ -76,22 +89,27 @@ def fit_purchase_model(
     """The model, and its figures on the latest impressions, which it never saw."""
     earliest, middle, latest = _split_by_time(table)
     features = Features(list(numbers), {name: _commonest(earliest.rows[name]) for name in texts})
-    with progress.step("Fitting LambdaMART", _MOST_TREES) as advance:
+    by_slot = SEEN in table.column_names
+    method: dict[str, Any] = (
+        position_model.method(earliest.purchased, earliest.seen, middle.seen)
+        if by_slot
+        else {"params": PARAMETERS}
+    )
+    with progress.step("Fitting the trees", _MOST_TREES) as advance:
         booster = xgboost.train(
-            PARAMETERS,
-            earliest.for_ranking(features),
-            _MOST_TREES,
-            evals=[(middle.for_ranking(features), "middle")],
+            dtrain=earliest.examples(features),
+            num_boost_round=_MOST_TREES,
+            evals=[(middle.examples(features), "middle")],
             callbacks=[
                 xgboost.callback.EarlyStopping(rounds=_PATIENCE, maximize=True, save_best=True),
                 _Progress(advance),
             ],
             verbose_eval=False,
+            **method,
         )
     with progress.step("Calibrating"):
-        slope, intercept = _platt(
-            booster.inplace_predict(features.matrix(middle.rows)), middle.purchased
-        )
+        scores = booster.inplace_predict(features.matrix(middle.rows)).astype(np.float64)
+        slope, intercept = position_model.platt(scores, middle.purchased, middle.seen)
         model = PurchaseModel(features, booster.save_raw("json").decode(), slope, intercept)
         return model, _judge(model.predict(latest.rows), latest)
 
@@ -131,12 +149,6 @@ def _commonest(column: pa.ChunkedArray) -> list[str]:
     return list(ordered["values"][:_MOST_LEVELS].to_pylist())
 
 
-def _platt(scores: Floats, purchased: Floats) -> tuple[float, float]:
-    scaling = LogisticRegression(C=100, solver="newton-cholesky", tol=1e-8)
-    scaling.fit(scores.astype(np.float64)[:, None], purchased)
-    return float(scaling.coef_[0, 0]), float(scaling.intercept_[0])
-
-
 def _judge(ptr: Floats, part: _Part) -> dict[str, float]:
     purchased = part.purchased
     # Ties are broken at random, as item ids or a file's order could give the purchases away.
@@ -144,8 +156,8 @@ def _judge(ptr: Floats, part: _Part) -> dict[str, float]:
     bought = purchased[order] > 0
     return {
         "auc": float(roc_auc_score(purchased, ptr)),
-        "log_loss": float(log_loss(purchased, ptr)),
-        "mean_ptr": float(ptr.mean()),
+        "log_loss": float(log_loss(purchased, part.seen * ptr)),
+        "mean_ptr": float((part.seen * ptr).mean()),
         "purchase_rate": float(purchased.mean()),
         **asdict(ranking_quality(part.owner[bought], places(part.owner)[bought] + 1)),
     }

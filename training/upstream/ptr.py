@@ -17,7 +17,8 @@ from darwo.registry.tracking import Run, Tracking
 from darwo.settings.schema import Settings
 from darwo.tables.columns import Wanted
 from darwo.tables.read import FILE, ROW, read_table
-from darwo.tables.write import write_table, writer_for
+from darwo.tables.sources import Source
+from darwo.training.upstream import position_model
 from darwo.training.upstream.lambdamart import PARAMETERS, fit_purchase_model
 from darwo.training.upstream.purchase_model import PurchaseModel, decode_purchase_model
 
@@ -28,7 +29,7 @@ _NO_FEATURES = ("purchased", "clicked", "position", "ptr", "impression_id", "tim
 
 
 def fit(
-    project: Project, source: str, numbers: Sequence[str], texts: Sequence[str]
+    project: Project, source: Source, numbers: Sequence[str], texts: Sequence[str]
 ) -> tuple[str, dict[str, float]]:
     """The id of the run that holds the model, and the model's held-out figures."""
     features = _feature_columns(
@@ -48,7 +49,9 @@ def fit(
         [column.name for column in features if column.kind != "text"],
         [column.name for column in features if column.kind == "text"],
     )
-    params = {"rows": len(table), "features": ",".join(model.features.names), **PARAMETERS}
+    by_slot = position_model.SEEN in table.column_names
+    params = {"rows": len(table), "features": ",".join(model.features.names)}
+    params |= position_model.PARAMETERS | {"objective": "position-based"} if by_slot else PARAMETERS
     with (
         Tracking(project).run("ptr", params=params, tags={_TAG: "true"}) as run,
         TemporaryDirectory() as folder,
@@ -59,9 +62,8 @@ def fit(
     return run.id, figures
 
 
-def predict(project: Project, source: str, out: Path, run_id: str | None) -> tuple[str, int]:
-    """Writes the log with a new `ptr`. Returns the run that was used, and the number of rows."""
-    writer_for(out)
+def predict(project: Project, source: Source, run_id: str | None) -> tuple[str, pa.Table]:
+    """The run that was used, and the log with a new `ptr`."""
     tracking = Tracking(project)
     run_id = _find_run(tracking, run_id)
     model = _load(Run(tracking, run_id))
@@ -71,19 +73,21 @@ def predict(project: Project, source: str, out: Path, run_id: str | None) -> tup
     with progress.step("Predicting"):
         table = read_table(source, _merged(carried, features), project.settings, rest=True)
         kept = table.select([name for name in table.column_names if name not in (FILE, ROW, "ptr")])
-        write_table(out, kept.append_column("ptr", pa.array(model.predict(table))))
-    return run_id, len(table)
+        return run_id, kept.append_column("ptr", pa.array(model.predict(table)))
 
 
-def _read_examples(source: str, features: Sequence[Column], settings: Settings) -> pa.Table:
+def _read_examples(source: Source, features: Sequence[Column], settings: Settings) -> pa.Table:
     outcome = Column("purchased", "flag", blanks=True)
-    columns = _merged([IMPRESSION_ID, TIMESTAMP, outcome, _optional("item_id")], features)
+    context = map(_optional, ("item_id", "placement", "position"))
+    columns = _merged([IMPRESSION_ID, TIMESTAMP, outcome, *context], features)
     try:
         table = read_table(source, columns, settings)
     except InputError as error:
         if "not a number" not in str(error):
             raise
         raise InputError(f"{error}\nName a column of words under --text-features.") from None
+    if "position" in table.column_names and table["position"].null_count < len(table):
+        table = position_model.shown_rows(table, settings)
     if unknown := table["purchased"].null_count:
         logging.getLogger("darwo").warning(f"Left out {unknown:,} rows whose purchased is empty.")
     return table.filter(table["purchased"].is_valid())

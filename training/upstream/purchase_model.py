@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from darwo.errors import StoreError
 from darwo.ranking.model import Floats
+from darwo.tables.values import as_text
 
 FORMAT_VERSION = 1
 _LARGEST = np.finfo(np.float32).max
@@ -29,7 +30,9 @@ class Features(msgspec.Struct, frozen=True):
         for index, name in enumerate(self.names):
             column = table[name]
             if name in self.levels:
-                column = pc.index_in(column, pa.array(self.levels[name], column.type))
+                column = pc.index_in(
+                    column, as_text(pa.array(self.levels[name], pa.string())).cast(column.type)
+                )
             values[:, index] = column.to_numpy().clip(-_LARGEST, _LARGEST)
         return values
 

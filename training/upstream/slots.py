@@ -22,6 +22,10 @@ _UNSHUFFLED_ERRORS = 4.0
 _UNSHUFFLED_SHARE = 0.02
 
 
+class NotShuffledError(InputError):
+    """The log is no exploration log."""
+
+
 @dataclass(frozen=True)
 class Exploration:
     """One entry for each ad shown. Impressions and slots are numbered from 0."""
@@ -36,6 +40,7 @@ class Slot(Struct):
     slot: int
     shown: int
     clicks: int
+    """Purchases, in an ordinary log."""
     estimate: float
     """Its click rate over the first slot's, with a 95% interval."""
     low: float
@@ -93,10 +98,11 @@ def _require_shuffled(log: Exploration, ptr: Floats, slots: int) -> None:
     out_of_line = gap > np.maximum(_UNSHUFFLED_ERRORS * error, _UNSHUFFLED_SHARE)
     if out_of_line.any():
         worst = np.where(out_of_line, gap, 0).argmax()
-        raise InputError(
+        raise NotShuffledError(
             f"Positions follow ptr: ads in slot {worst + 1} have {ratio[worst]:.0%} of the first "
             "slot's mean ptr, so clicks would measure the ads rather than the slots. "
-            "Use an exploration log, in which each slate was shuffled at random."
+            "Use an exploration log, in which each slate was shuffled at random, "
+            "or an ordinary log with `purchased`."
         )
 
 

@@ -14,9 +14,9 @@ from darwo.ranking.model import Floats, Model, Predictor, WeightOnly
 from darwo.ranking.profile import ladder, responses
 from darwo.ranking.slate_options import slates_at
 from darwo.ranking.weight_only import WeightOnlyDecider, as_history
+from darwo.settings.todays_ranking import placement_of
 from darwo.training.policies import fit_policy
 from darwo.training.problem import Problem
-from darwo.training.today import placement_of
 from darwo.training.weight_only.predictor import Outcomes, fit_predictor
 
 if TYPE_CHECKING:

@@ -17,17 +17,23 @@ from rich.rule import Rule
 
 from darwo import progress
 from darwo.api.train import train
+from darwo.cli.demo_truth import promised_and_true
 from darwo.cli.shared import emit
 from darwo.cli.tune_output import describe_simulation
+from darwo.evaluation.lifts import Change
 from darwo.project import Project, project_root
+from darwo.ranking.measures import MEASURES
 from darwo.registry.promotion import promote
+from darwo.results import table
 from darwo.serving.launch import launch, stoppable
 from darwo.settings.file import FILE_NAME
+from darwo.simulation.scenarios import Scenario
 from darwo.simulation.traffic import simulate
+from darwo.tables.frame import impressions_from_frame
 from darwo.tables.write import write_table
 from darwo.training.afa.simulation import simulate_study
 
-IMPRESSIONS = 6000
+IMPRESSIONS = 8000
 PORT = 3000
 
 
@@ -35,9 +41,13 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
     project = _new_project(project_root(parent))
     log = project.root / "log.parquet"
     with progress.step(f"Simulating {IMPRESSIONS:,} impressions"):
-        write_table(log, simulate(IMPRESSIONS))
+        scenario = Scenario(ptr_error="adverse")
+        rows = pa.concat_tables(simulate(IMPRESSIONS, scenario=scenario))
+        write_table(log, rows)
     trained = train(log, project=project.root)
     promote(project)
+    impressions = impressions_from_frame(rows, project.settings)
+    truth = promised_and_true(trained.model, impressions, scenario, project.settings)
     study = simulate_study(project, figures=False)
 
     with stoppable(), ExitStack() as running:
@@ -48,6 +58,7 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
         result = {
             "project": str(project.root),
             **trained.to_dict(),
+            "promised_and_true": truth,
             "study": study.summary(),
             "decision": decision,
         }
@@ -56,6 +67,10 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
             result | ({"url": url} if serve else {}),
             Rule(f"Train and promote, on {IMPRESSIONS:,} simulated impressions"),
             *trained.describe("It is now the champion.\n"),
+            Rule("Correct ptr"),
+            "In this market, items with twice the ad rate sell 13% less than ptr says.\n",
+            table(["", *(one.label for one in MEASURES)], map(_lifts, truth.items())),
+            "",
             Rule("Tune an ad quality filter, on simulated A/B rounds"),
             *describe_simulation(study),
             "",
@@ -65,6 +80,11 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
         )
         if serve:
             signal.pause()
+
+
+def _lifts(row: tuple[str, Change]) -> list[str]:
+    name, change = row
+    return [name, *(f"{change.of(measure).value:+z.1f}%" for measure in MEASURES)]
 
 
 def _new_project(parent: Path) -> Project:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from darwo.cli.shared import JsonOption, LogArgument, ProjectOption, emit, open_project
+from darwo.cli.shared import JsonOption, LogArgument, ProjectOption, emit_result
 
 group = typer.Typer(
     help="Fit and use a purchase model, for a log that has no ptr.\n\n"
@@ -28,23 +28,14 @@ def fit(
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn `purchased` with LambdaMART and Platt scaling, and keep the model in MLflow.
+    """Learn `purchased` from the features, allowing for slots, and keep the model in MLflow.
 
     Example: darwo ptr fit log.parquet --features price,sales,category --text-features brand
     """
-    from darwo.training.upstream import ptr
+    from darwo.api import ptr
 
-    run_id, figures = ptr.fit(open_project(project), log, _names(features), _names(text_features))
-    emit(
-        as_json,
-        {"run_id": run_id, **figures},
-        f"The purchase model is in the MLflow run {run_id}. On the latest 20% of the log:",
-        "  AUC {auc:.3f}, MRR {mrr:.3f}, NDCG@6 {ndcg_at_6:.3f}, NDCG@12 {ndcg_at_12:.3f}\n"
-        "  mean ptr {mean_ptr:.3g}, against a purchase rate of {purchase_rate:.3g}".format(
-            **figures
-        ),
-        "Next: darwo ptr predict LOG --out with-ptr.parquet",
-    )
+    fitted = ptr.fit(log, _names(features), _names(text_features), project=project)
+    emit_result(as_json, fitted)
 
 
 @group.command()
@@ -61,14 +52,9 @@ def predict(
 
     Example: darwo ptr predict log.parquet --out with-ptr.parquet
     """
-    from darwo.training.upstream import ptr
+    from darwo.api import ptr
 
-    run_id, rows = ptr.predict(open_project(project), log, out, run)
-    emit(
-        as_json,
-        {"out": str(out), "rows": rows, "run_id": run_id},
-        f"Wrote {rows:,} rows to {out}, with ptr from the MLflow run {run_id}",
-    )
+    emit_result(as_json, ptr.predict(log, out=out, run=run, project=project))
 
 
 def _names(options: list[str] | None) -> list[str]:

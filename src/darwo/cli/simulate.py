@@ -1,17 +1,11 @@
 """`darwo simulate`."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from darwo import progress
-from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
-from darwo.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 
 def command(
@@ -23,6 +17,12 @@ def command(
     market: Annotated[
         str, typer.Option(help="general, commodity, long-tail or high-rates.")
     ] = "general",
+    ptr_error: Annotated[
+        str, typer.Option(help="Make ptr wrong: adverse, overconfident or price-blind.")
+    ] = "none",
+    shift: Annotated[
+        str, typer.Option(help="Move the market: dearer, sale, bidding-up or weak-bids.")
+    ] = "none",
     features: Annotated[
         bool, typer.Option("--features", help="Add feature columns for `darwo ptr fit`.")
     ] = False,
@@ -36,34 +36,17 @@ def command(
 
     Example: darwo simulate --impressions 20000 --seed 1 --out log.parquet
     """
-    import pyarrow.compute as pc
+    from darwo.api.simulate import simulate
 
-    from darwo.ranking.model import usual_slot_weights
-    from darwo.simulation.traffic import simulate, simulate_exploration
-    from darwo.tables.write import write_table
-
-    settings = open_project(project).settings
-    if explore and features:
-        raise InputError("An exploration log has no feature columns. Drop --features or --explore.")
-    slot_weights = settings.slot_weights or usual_slot_weights(settings.slots)
-    chunks = (
-        simulate_exploration(impressions, slot_weights, seed, market)
-        if explore
-        else simulate(impressions, seed, market, features=features)
+    written = simulate(
+        impressions,
+        out=out,
+        seed=seed,
+        market=market,
+        ptr_error=ptr_error,
+        shift=shift,
+        features=features,
+        explore=explore,
+        project=project,
     )
-    rows = 0
-
-    def counted() -> Iterator["pa.Table"]:
-        nonlocal rows
-        with progress.step("Simulating", impressions) as advance:
-            for chunk in chunks:
-                rows += len(chunk)
-                yield chunk
-                advance(pc.count_distinct(chunk["impression_id"]).as_py())
-
-    write_table(out, counted())
-    emit(
-        as_json,
-        {"out": str(out), "impressions": impressions, "rows": rows, "market": market, "seed": seed},
-        f"Wrote {impressions:,} impressions ({rows:,} rows) of the {market} market to {out}",
-    )
+    emit_result(as_json, written)

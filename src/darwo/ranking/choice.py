@@ -10,7 +10,6 @@ from darwo.ranking.slate import Valuation, earnings, fill_slate, highest_ptr, sl
 from darwo.ranking.sweep import Option, Path, bonus_path, contenders, rivals, sweep
 from darwo.ranking.terms import Terms
 
-
 # Multiples of the weight and the bonus that would be best if ptr were right.
 _FURTHEST = (2.5, 2.0)
 _NEARBY = (

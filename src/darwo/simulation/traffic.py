@@ -5,14 +5,17 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from scipy.special import expit
 
-from darwo.errors import InputError
-from darwo.ranking.impressions import places
+from darwo.ranking.batch import batch_of
+from darwo.ranking.decider import Decider
+from darwo.ranking.impressions import Impressions, offsets_of, places
+from darwo.ranking.measures import PURCHASES
 from darwo.ranking.model import Floats, Ints
+from darwo.ranking.slate_options import slot_earnings
 from darwo.simulation.markets import MARKETS, WEEKS, Catalogue
-
-__all__ = ["FEATURES", "MARKETS", "simulate", "simulate_exploration"]
+from darwo.simulation.scenarios import SHIFTS, Scenario, chosen
 
 FEATURES = ("similarity", "sales", "price_ratio", "shopper_activity")
 """Columns from which a purchase model can be learned."""
@@ -33,11 +36,48 @@ _BASE_LOG_ODDS = np.array([-4.0, -3.9, -4.1, -4.3])
 
 
 def simulate(
-    impressions: int, seed: int = 0, market: str = "general", *, features: bool = False
+    impressions: int,
+    seed: int = 0,
+    market: str = "general",
+    *,
+    features: bool = False,
+    scenario: Scenario | None = None,
 ) -> Iterator[pa.Table]:
-    """An impression log in order of time, in chunks of whole impressions."""
-    for table, _ in _traffic(impressions, seed, market, features):
-        yield table
+    """An impression log as a team has it, in order of time, in chunks of whole impressions.
+
+    Today's slate has positions, and only its ads are ever bought.
+    """
+    scenario, first = scenario or Scenario(), 0
+    today, names = scenario.today, pa.array(list(scenario.today.strips) or [""])
+    decider = Decider(replace(today, quality_thresholds={}))
+    for table, owner, luck in _traffic(impressions, seed, market, features):
+        offsets = offsets_of(np.bincount(owner))
+        placement = names.take((first + np.arange(len(offsets) - 1)) % len(names))
+        first += len(placement)
+        log = SHIFTS[scenario.shift](_as_impressions(table, offsets, placement))
+        slates = decider.decide_many(log).slate
+        sold = slot_earnings(batch_of(today, scenario.in_truth(log)), slates)[..., PURCHASES.column]
+        position, chance = np.zeros(len(table), np.int32), np.zeros(len(table))
+        position[slates[slates >= 0]] = np.nonzero(slates >= 0)[1] + 1
+        chance[slates[slates >= 0]] = sold[slates >= 0]
+        yield pa.table(
+            dict(zip(table.column_names, table.columns, strict=True))
+            | ({"placement": placement.take(owner)} if today.strips else {})
+            | {"price": log.price, "ad_rate": log.ad_rate}
+            | {"position": pa.array(position, mask=position == 0)}
+            | {"purchased": (luck < chance).astype(np.int8)}
+        )
+
+
+def _as_impressions(table: pa.Table, offsets: Ints, placement: pa.Array) -> Impressions:
+    context = ("impression_id", "marketplace", "category", "seed_item_id")
+    return Impressions(
+        offsets,
+        placement=placement,
+        item_id=table["item_id"].combine_chunks(),
+        **{name: table[name].combine_chunks().take(offsets[:-1]) for name in context},
+        **{name: table[name].to_numpy() for name in ("price", "ptr", "ad_rate")},
+    )
 
 
 def simulate_exploration(
@@ -46,15 +86,14 @@ def simulate_exploration(
     """The ads shown when the best by ptr are shuffled, with their `position` and `clicked`."""
     seen = np.divide(slot_weights, max(slot_weights))
     rng = np.random.default_rng([seed, 1])
-    for table, owner in _traffic(impressions, seed, market, features=False):
+    for table, owner, _ in _traffic(impressions, seed, market, features=False):
         ptr = table["ptr"].to_numpy()
         shown = np.lexsort((-ptr, owner))[places(owner) < len(seen)]
         shown = shown[np.lexsort((rng.random(len(shown)), owner[shown]))]
         slot = places(owner[shown])
         clicked = rng.random(len(shown)) < seen[slot] * np.sqrt(ptr[shown])
         yield (
-            table.drop_columns("purchased")
-            .take(shown)
+            table.take(shown)
             .append_column("position", pa.array(slot + 1))
             .append_column("clicked", pa.array(clicked.astype(np.int8)))
         )
@@ -62,10 +101,9 @@ def simulate_exploration(
 
 def _traffic(
     impressions: int, seed: int, market: str, features: bool
-) -> Iterator[tuple[pa.Table, Ints]]:
-    """Chunks of rows, each with the index of every row's impression."""
-    if market not in MARKETS:
-        raise InputError(f"There is no market {market!r}. Choose from {', '.join(MARKETS)}.")
+) -> Iterator[tuple[pa.Table, Ints, Floats]]:
+    """Chunks of rows. Each row has the index of its impression, and a draw for its purchase."""
+    chosen("market", market, MARKETS)
     catalogue = Catalogue.of(MARKETS[market])
     for first in range(0, impressions, _CHUNK):
         rng = np.random.default_rng([seed, 0, first])
@@ -83,7 +121,7 @@ def _arrival_days(progress: Floats) -> Floats:
 
 def _impressions(
     catalogue: Catalogue, ids: pa.Array, days: Floats, features: bool, rng: np.random.Generator
-) -> tuple[pa.Table, Ints]:
+) -> tuple[pa.Table, Ints, Floats]:
     seeds = np.searchsorted(catalogue.views[:-1], rng.random(len(days)))
     place = rng.choice(len(_MARKETPLACES), len(days), p=_TRAFFIC_SHARE)
     intent = rng.normal(0, 0.5, len(days))
@@ -107,14 +145,14 @@ def _impressions(
         "ptr": ptr,
         "ad_rate": catalogue.ad_rate.take(listing),
         "quality": expit(relevance - 0.6).round(3),
-        "purchased": (rng.random(len(item)) < ptr).astype(np.int8),
     }
+    luck = rng.random(len(item))
     if features:
         sales = rng.poisson(20 * np.exp(appeal))
         activity = rng.poisson(8 * np.exp(intent))[owner]
         values = (similarity.round(3), sales, np.exp(premium).round(3), activity)
         columns.update(zip(FEATURES, values, strict=True))
-    return pa.table(columns), owner
+    return pa.table(columns), owner, luck
 
 
 def _recall(

@@ -17,7 +17,6 @@ from darwo.settings.schema import Settings
 from darwo.tables import partitions, scratch, workers
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import NO_ROWS, Fault, Findings, counted
-from darwo.tables.grouping import in_id_order
 from darwo.tables.kernels import NO_IDS, Hashes, among, distinct
 from darwo.tables.marketplaces import marketplace_problems
 from darwo.tables.orders import Orders
@@ -277,10 +276,3 @@ def _shared(ids: list[Hashes]) -> list[Hashes | None]:
 
 def _spilled_rows(survey: Survey, shared: Hashes | None) -> float:
     return survey.rows * (1 if shared is None else len(shared) / max(len(survey.ids), 1))
-
-
-def read_log(source: Source, settings: Settings) -> Impressions:
-    """A whole log in memory, in order of impression id."""
-    with open_log(source, settings) as log:
-        impressions = Impressions.concat(list(log.map(lambda part: part, "Reading the log")))
-    return impressions.take(in_id_order(impressions.impression_id))
