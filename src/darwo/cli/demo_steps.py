@@ -27,13 +27,11 @@ from darwo.registry.promotion import promote
 from darwo.results import table
 from darwo.serving.launch import launch, stoppable
 from darwo.settings.file import FILE_NAME
-from darwo.simulation.scenarios import Scenario
 from darwo.simulation.traffic import simulate
-from darwo.tables.frame import impressions_from_frame
 from darwo.tables.write import write_table
 from darwo.training.afa.simulation import simulate_study
 
-IMPRESSIONS = 8000
+IMPRESSIONS = 6000
 PORT = 3000
 
 
@@ -41,13 +39,10 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
     project = _new_project(project_root(parent))
     log = project.root / "log.parquet"
     with progress.step(f"Simulating {IMPRESSIONS:,} impressions"):
-        scenario = Scenario(ptr_error="adverse")
-        rows = pa.concat_tables(simulate(IMPRESSIONS, scenario=scenario))
-        write_table(log, rows)
+        write_table(log, simulate(IMPRESSIONS))
     trained = train(log, project=project.root)
     promote(project)
-    impressions = impressions_from_frame(rows, project.settings)
-    truth = promised_and_true(trained.model, impressions, scenario, project.settings)
+    truth = promised_and_true()
     study = simulate_study(project, figures=False)
 
     with stoppable(), ExitStack() as running:
@@ -68,7 +63,7 @@ def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
             Rule(f"Train and promote, on {IMPRESSIONS:,} simulated impressions"),
             *trained.describe("It is now the champion.\n"),
             Rule("Correct ptr"),
-            "In this market, items with twice the ad rate sell 13% less than ptr says.\n",
+            "In another market, items with twice the ad rate sell 13% less than ptr says.\n",
             table(["", *(one.label for one in MEASURES)], map(_lifts, truth.items())),
             "",
             Rule("Tune an ad quality filter, on simulated A/B rounds"),

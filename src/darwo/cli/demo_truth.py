@@ -1,35 +1,32 @@
-"""What the demo's models promise and what they deliver, since a simulation knows the truth."""
+"""The correction at work: what models promise and what they deliver, where the truth is known."""
 
+import pyarrow as pa
 from msgspec.structs import replace
 
 from darwo.evaluation.baseline import Baseline
 from darwo.evaluation.lifts import Change
-from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Model
 from darwo.settings.schema import Settings
 from darwo.simulation.scenarios import Scenario
+from darwo.simulation.traffic import simulate
+from darwo.training.dataset import load_dataset
 from darwo.training.fit import fit_model
 from darwo.training.problem import Problem
 
+IMPRESSIONS = 20_000
 
-def promised_and_true(
-    corrected: Model, log: Impressions, scenario: Scenario, settings: Settings
-) -> dict[str, Change]:
-    """On the log's later part, beside a model that takes ptr on trust."""
-    split = round(len(log) * (1 - settings.holdout_share))
-    earlier, later = log.part(slice(split)), log.part(slice(split, None))
-    today = replace(corrected.todays_ranking(), correction=None)
-    models = {
-        "Trusting ptr": fit_model(Problem(earlier, settings, today), "priced"),
-        "Corrected": corrected,
-    }
-    truth = Baseline(today, scenario.in_truth(later))
+
+def promised_and_true() -> dict[str, Change]:
+    """On later impressions of a market where high ad rates go with weak items."""
+    scenario, settings = Scenario(ptr_error="adverse"), Settings()
+    log = pa.concat_tables(simulate(IMPRESSIONS, market="long-tail", scenario=scenario))
+    dataset = load_dataset(log, settings)
+    trusting = replace(dataset.baseline, correction=None)
+    truth = Baseline(trusting, scenario.in_truth(dataset.holdout))
     changes: dict[str, Change] = {}
-    for name, model in models.items():
-        believed = Baseline(model, later)
+    for name, today in (("Trusting ptr", trusting), ("Corrected", dataset.baseline)):
+        model = fit_model(Problem(dataset.fit, settings, today), "priced")
+        believed = Baseline(model, dataset.holdout)
         slates = believed.decide(model).slate
-        changes |= {
-            f"{name}: promised": believed.change(slates),
-            f"{name}: true": truth.change(slates),
-        }
+        changes[f"{name}: promised"] = believed.change(slates)
+        changes[f"{name}: true"] = truth.change(slates)
     return changes
