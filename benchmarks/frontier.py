@@ -3,10 +3,13 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from darwo.report import charts, wording
-from darwo.report.comparison import Trial
+from darwo.evaluation.wording import with_margin
+from darwo.ranking.measures import MEASURES
+from darwo.report import charts
+from darwo.report.comparison import Backtest
 from darwo.report.drawing import drawn
 from darwo.report.report import build_report
+from darwo.report.shipping import Shipping
 from darwo.settings.schema import Settings
 from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
@@ -21,16 +24,17 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         log = f"{folder}/log.parquet"
         write_table(log, simulate(IMPRESSIONS))
-        report = build_report(Trial(load_dataset(log, settings), settings), command=str)
+        report = build_report(Backtest(load_dataset(log, settings), settings), Shipping(log))
     # The chart has its own white ground, so it reads on a dark page too.
-    CHART.write_bytes(drawn("svg", (7.4, 3.9), charts.frontier, report))
+    CHART.write_bytes(drawn("svg", (8.0, 4.0), charts.frontier, report))
 
-    print("| Policy | Ad revenue | Purchases | Total revenue | Gate |\n|---|---|---|---|---|")
+    headings = ["Policy", *(measure.label for measure in MEASURES), "Gate"]
+    print(f"| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for result in report.policies:
-        lifts = (result.ad_revenue, result.purchases, result.total_revenue)
-        cells = (f"`{result.policy}`", *map(wording.with_interval, lifts), wording.gate(result))
+        lifts = (with_margin(result.of(measure)) for measure in MEASURES)
+        cells = (f"`{result.policy}`", *lifts, result.gate)
         print(f"| {' | '.join(cells)} |")
-    print(f"\n{wording.limits(report.limits)}")
+    print(f"\n{report.limits_in_words}")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pytest
 
+import darwo
 from darwo.ranking.model import Rule
 from darwo.registry.models import Registry
 from darwo.simulation.traffic import simulate
 from tests.projects import plain_model, register
+from tests.report.logs import market
 
 AWKWARD = "$x^$ [b]<b>"
 
@@ -25,6 +27,17 @@ def test_with_no_model_it_explains_the_papers_search_and_stores_nothing(cli, log
     assert AWKWARD in result.stdout
     assert AWKWARD in "".join(ElementTree.parse(tmp_path / "plot.svg").getroot().itertext())
     assert not (tmp_path / ".darwo").exists()
+
+
+def test_a_dataframes_logged_slate_is_shown_with_the_ranking_found_in_it(tmp_path):
+    rows = market(200, placements={"item page": (6, 0.25), "search": (3, 0.6)})
+    (tmp_path / "darwo.toml").write_text('currency = "SEK"')
+    found = darwo.explain(rows, 199, project=tmp_path)
+    shown = rows[rows.impression_id == 199].dropna().sort_values("position").item_id.astype(str)
+    assert found.to_dict()["logged_slate"] == shown.tolist()
+    assert (found.slots, found.current_weight, found.logged.current) == (3, 0.6, True)
+    assert found.to_frame().logged.sum() == 1
+    assert "SEK" in repr(found)
 
 
 def test_it_uses_the_champion_unless_told_otherwise(cli, log, project):

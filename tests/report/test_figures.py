@@ -9,21 +9,25 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.metrics import label_ranking_average_precision_score, ndcg_score
 
-from darwo.evaluation.lifts import outcomes
+from darwo.evaluation.baseline import Baseline
+from darwo.ranking.decider import Decider
 from darwo.ranking.impressions import Impressions, offsets_of
+from darwo.ranking.measures import AD_REVENUE
 from darwo.ranking.model import Prices, Rule
-from darwo.report.calibration import calibration
 from darwo.report.curves import chosen_weights, fixed_weights, frontier
 from darwo.report.ranks import ranks
 from darwo.report.realised import Replay
-from darwo.report.segments import Segments
+from darwo.report.segments import Breakdown
 from darwo.report.sensitivity import Sellers
 from darwo.settings.schema import Settings
-from darwo.training.calibration.limits import best_slates
 from darwo.training.problem import Problem
 from tests.projects import PLACEMENT, plain_model
 
 BONUS = Rule(0.05, Prices(3.0, 0.3), bonus_weights=(1.0,))
+
+
+def outcomes(model, log):
+    return Decider(model).decide_many(log)
 
 
 def made_up(sizes, seed=0, **columns):
@@ -46,13 +50,13 @@ def test_ranks_begin_with_the_slate_whatever_ties_and_own_fees_there_are():
     tied = {name: rng.choice(values, sum(sizes)) * 1.0 for name, values in choices.items()}
     decisions = outcomes(plain_model(BONUS), made_up(sizes, **tied))
     shown = decisions.slate >= 0
-    assert (ranks(decisions, PLACEMENT)[decisions.slate[shown]] == shown.nonzero()[1] + 1).all()
+    assert (ranks(decisions, plain_model())[decisions.slate[shown]] == shown.nonzero()[1] + 1).all()
 
 
 def test_mrr_and_ndcg_match_scikit_learn():
     log = made_up([15] * 200)
     decisions = outcomes(plain_model(BONUS), log)
-    found = Replay(outcomes(plain_model(), log), PLACEMENT).of(decisions).ranking
+    found = Replay(Baseline(plain_model(), log)).of(decisions).ranking
     price, ptr, ad_rate, bought = (
         column.reshape(200, 15) for column in (log.price, log.ptr, log.ad_rate, log.purchased)
     )
@@ -72,10 +76,11 @@ def test_realised_lifts_count_the_purchases_in_each_slate():
     def earned(decisions, worth):
         return ((log.purchased * worth)[decisions.slate] @ PLACEMENT.slot_weights).sum()
 
-    found = Replay(today, PLACEMENT).of(other)
+    found = Replay(Baseline(plain_model(), log)).of(other)
     for lift, worth in (
         (found.ad_revenue, log.price * log.ad_rate),
         (found.purchases, 1),
+        (found.gmv, log.price),
         (found.total_revenue, log.price * (log.ad_rate + 0.13)),
     ):
         assert lift.value == pytest.approx(100 * (earned(other, worth) / earned(today, worth) - 1))
@@ -91,10 +96,10 @@ def test_the_frontier_matches_a_linear_programme_over_every_slate():
         (log.ptr * worth)[rows] @ [1, 0.5]
         for worth in (log.price * log.ad_rate, 1, log.price * (log.ad_rate + 0.13))
     )
-    ad_today, sold_today, fees_today = problem.current.earnings.sum(axis=0)
-    found = frontier(problem, lambda prices: best_slates(problem, prices), (-3, 2))
-    for change, limit in list(zip(found.purchases, found.ad_revenue, strict=True))[::15]:
-        floors = np.array([sold_today * (1 + change / 100), (ad_today + fees_today) * 0.995])
+    ad_today, sold_today, total_today, _ = problem.baseline.earnings.sum(axis=0)
+    found = frontier(problem, None, (-3, 2))
+    for change, limit in list(zip(found["purchases"], found["ad_revenue"], strict=True))[::15]:
+        floors = np.array([sold_today * (1 + change / 100), total_today * 0.995])
         best = linprog(-ad, [-sold, -total], -floors, np.repeat(np.eye(25), 12, axis=1), [1] * 25)
         assert -1e-6 <= limit - 100 * (-best.fun / ad_today - 1) < 0.1
 
@@ -102,18 +107,19 @@ def test_the_frontier_matches_a_linear_programme_over_every_slate():
 def test_the_fixed_weight_curve_is_what_each_weight_earns():
     problem = Problem(made_up([10] * 40), Settings())
     curve = fixed_weights(problem)
-    earned = problem.decide(Rule(0.0, fixed_weight=curve.weight[70])).purchases.sum()
-    assert curve.purchases[70] == pytest.approx(
-        100 * (earned / problem.current.purchases.sum() - 1)
+    earned = problem.decide(Rule(0.0, fixed_weight=curve["weight"][70])).purchases.sum()
+    assert curve["purchases"][70] == pytest.approx(
+        100 * (earned / problem.baseline.at_todays_weight.purchases.sum() - 1)
     )
-    assert curve.ad_revenue[curve.weight.index(0.25)] == pytest.approx(0, abs=1e-9)
+    assert curve["ad_revenue"][curve["weight"].index(0.25)] == pytest.approx(0, abs=1e-9)
 
 
 def test_chosen_weights_bin_every_impression():
-    decisions = outcomes(plain_model(Rule(0.1)), made_up([10] * 400))
-    found, low = chosen_weights(decisions, PLACEMENT), decisions.weight < 0.5
-    assert (sum(found.share), found.share[0]) == pytest.approx((1, low.mean()))
-    assert found.purchases[0] == pytest.approx(
+    problem = Problem(made_up([10] * 400), Settings())
+    decisions = problem.decide(Rule(0.1))
+    found, low = chosen_weights(problem, decisions), decisions.weight < 0.5
+    assert (sum(found["share"]), found["share"][0]) == pytest.approx((1, low.mean()))
+    assert found["purchases"][0] == pytest.approx(
         decisions.purchases[low].mean() / decisions.purchases.mean()
     )
 
@@ -122,28 +128,36 @@ def test_a_point_of_ad_rate_lifts_the_item_that_is_just_off_the_slate():
     # Equal ad rates leave the order of ptr x price. A point adds 1.7% to a score at weight 0.25.
     ptr = np.array([0.1] * 6 + [0.099, 0.05] + [0.001] * 4)
     log = made_up([12], ptr=ptr, price=np.full(12, 10.0), ad_rate=np.full(12, 0.05))
-    found = Sellers(log, plain_model()).sensitivity(plain_model())
+    found = Sellers(Baseline(plain_model(), log)).sensitivity(plain_model())
     assert (found.good.places, found.good.shown_before, found.good.shown_after) == (6, 0, 1)
     assert (found.poor.places, found.poor.shown_after) == (0, 0)
-    assert Sellers(made_up([2, 1]), plain_model()).sensitivity(plain_model()) is None
+    assert Sellers(Baseline(plain_model(), made_up([2, 1]))).sensitivity(plain_model()) is None
 
 
-def test_calibration_shows_a_ptr_that_is_too_high_and_skips_unknown_outcomes():
-    log = made_up([10] * 2_000)
-    purchased = np.where(np.arange(20_000) % 4, log.purchased, np.nan)
-    found = calibration(outcomes(plain_model(), replace(log, ptr=2 * log.ptr, purchased=purchased)))
-    assert sum(one.candidates for one in found.candidates.bins) == 15_000
-    for one in found.candidates.bins:
-        assert one.purchase_rate == pytest.approx(one.mean_ptr / 2, rel=0.2)
-        assert one.low < one.purchase_rate < one.high < one.mean_ptr
+@pytest.mark.parametrize(("weight", "slots"), [(0.25, 6), (2.0, 6), (0.25, 10)])
+def test_there_is_no_replay_where_only_shown_ads_could_be_bought(weight, slots):
+    """Nor when the log has no positions, and what is assumed of them is wrong."""
+    log = made_up([20] * 300)
+    assert Replay.is_possible(Baseline(plain_model(), log))
+    rank = ranks(outcomes(plain_model(Rule(0.0, fixed_weight=weight)), log), plain_model())
+    seen = replace(log, purchased=log.purchased * (rank <= slots))
+    assert not Replay.is_possible(Baseline(plain_model(), seen))
 
 
 def test_segments_rank_the_large_ones_and_pool_the_rest():
     names = np.r_[np.repeat([f"c{n}" for n in range(14)], 30), [f"rare{n}" for n in range(3_000)]]
     gain = np.r_[np.repeat(np.arange(14) / 100, 30), np.full(3_000, 0.5)]
-    earned = np.column_stack([1 + gain, 1 - gain, np.ones(len(gain))])
-    segments = Segments(pa.array(names), np.ones_like(earned), {"some": earned})
-    found = segments.extremes("some")
+    one, count = np.ones(len(gain)), len(gain)
+    # Each impression's second item sells less often, and brings more ad revenue.
+    columns = {
+        "ptr": (one, 1 - gain),
+        "price": (one, one),
+        "ad_rate": (one, (1 + gain) / (1 - gain)),
+    }
+    log = made_up([2] * count, **{name: 0.1 * np.ravel(two, "F") for name, two in columns.items()})
+    baseline = Baseline(plain_model(), replace(log, position=np.tile([1, np.nan], count)))
+    segments = Breakdown(pa.array(names), baseline, {"some": 2 * np.arange(count)[:, None] + 1})
+    found = segments.extremes("some", AD_REVENUE)
     assert (found.count, found.judged) == (3_014, 14)
     firsts = (found.gain_most, found.gain_least, found.lose_most_purchases)
     assert [listed[0].name for listed in firsts] == ["c13", "c0", "c13"]

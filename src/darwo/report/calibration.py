@@ -56,15 +56,14 @@ class Reliability(Struct):
             return f"By {self.noun}, purchases show no clear error."
         ordered = sorted(self.bins, key=lambda one: one.observed)
         least, most = ordered[0], ordered[-1]
-        return (
-            f"By {self.noun}: ads {self._place(least)} sell {1 - least.observed:.0%} less than ptr "
-            f"says, and those {self._place(most)} sell {most.observed - 1:.0%} more."
-        )
-
-    def _place(self, one: Bin) -> str:
+        worst = f"at {least.typical:.2g} times their impression's typical {self.noun}"
+        best = f"at {most.typical:.2g} times"
         if self.feature == "ad_rate":
-            return f"with an ad rate near {one.typical:.1%}"
-        return f"at {one.typical:.2g} times their impression's typical {self.noun}"
+            worst, best = f"with an ad rate near {least.typical:.1%}", f"near {most.typical:.1%}"
+        return (
+            f"Ads {worst} sell {1 - least.observed:.0%} less than ptr says, and those {best} "
+            f"sell {most.observed - 1:.0%} more."
+        )
 
 
 class Calibration(Struct):

@@ -75,6 +75,7 @@ def fixed_weights(figure: Figure, report: Report) -> None:
 
 
 def chosen_weights(figure: Figure, weights: Curve) -> None:
+    _set_margins(figure)
     upper, lower = figure.subplots(2, sharex=True, height_ratios=[2, 3])
     edges = np.array(weights["edges"])
     middles = (edges[1:] + edges[:-1]) / 2
@@ -86,12 +87,15 @@ def chosen_weights(figure: Figure, weights: Curve) -> None:
         lower.plot(middles, weights[measure.name], marker=".", label=measure.label, **line)
     lower.set(xlabel="Chosen weight", ylabel="Times the mean", xlim=(edges[0], edges[-1]))
     lower.set_ylim(0, max(2.0, lower.get_ylim()[1]))
-    figure.legend(loc="outside lower center", ncols=3, columnspacing=0.8, handletextpad=0.4)
-    figure.align_ylabels()
+    figure.legend(loc="lower center", ncols=3, columnspacing=0.8, handletextpad=0.4, borderpad=0)
+    for axes in (upper, lower):
+        axes.yaxis.set_major_locator(MaxNLocator(3, steps=_ROUND))
+        axes.yaxis.set_label_coords(-0.18, 0.5)
 
 
 def reliability(figure: Figure, found: Reliability, reach: float) -> None:
     """`reach` is the largest error to make room for, in percent, so that charts share a scale."""
+    _set_margins(figure)
     axes, is_rate = figure.subplots(), found.feature == "ad_rate"
     typical = np.array([one.typical for one in found.bins])
     ratios = [(one.observed, one.low, one.high, one.corrected) for one in found.bins]
@@ -107,4 +111,10 @@ def reliability(figure: Figure, found: Reliability, reach: float) -> None:
     axes.xaxis.set_major_formatter(lambda at, _: f"{100 * at:g}%" if is_rate else f"{at:g}")
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=_ROUND))
     axes.yaxis.set_major_formatter(as_change())
-    figure.legend(loc="outside lower center", ncols=2)
+    figure.legend(loc="lower center", ncols=2, borderpad=0)
+
+
+def _set_margins(figure: Figure) -> None:
+    """For the many small charts: working out a layout would double the time to draw them."""
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left=0.22, right=0.96, bottom=0.25, top=0.97, hspace=0.18)

@@ -49,7 +49,7 @@ class Slate(Struct):
     logged: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Explained:
     impression_id: str
     placement: str

@@ -17,7 +17,10 @@ def ranks(decisions: Decisions, model: Model) -> Ints:
     # Impressions of one size sort as the rows of a matrix, far faster than all rows by three keys.
     for size in np.unique(sizes):
         rows = impressions.offsets[:-1][sizes == size, None] + np.arange(size)
-        order = np.lexsort((-impressions.ptr[rows], -scores[rows]))
+        keys = -scores[rows]
+        order = np.argsort(keys)
+        tied = (np.diff(np.take_along_axis(keys, order, axis=1)) == 0).any(axis=1)
+        order[tied] = np.lexsort((-impressions.ptr[rows[tied]], keys[tied]))
         ranked[np.take_along_axis(rows, order, axis=1)] = np.arange(1, size + 1)
     return ranked
 

@@ -51,7 +51,7 @@ class Curves(Struct):
     slate_limit: Curve
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     verdict: Verdict
     cautions: list[str]
