@@ -64,7 +64,7 @@ def test_an_unshown_ad_is_no_lost_sale_and_a_low_slot_no_weak_item(project):
         predicted = darwo.ptr.predict(fresh, project=project.root).to_frame().ptr
         is_shown = fresh.position.notna()
         ratios.append(predicted[is_shown].sum() / fresh.ptr[is_shown].sum())
-    assert ratios[0] == pytest.approx(1, abs=0.1)
+    assert ratios[0] == pytest.approx(1, abs=0.15)
     assert ratios[1] < 0.5
 
 

@@ -23,6 +23,7 @@ def test_a_training_is_a_run_with_its_regressors_nested(trained_project):
     tracking = Registry(trained_project).tracking
     runs = {run.info.run_name: run for run in tracking.client.search_runs([tracking.experiment_id])}
     parent = runs.pop("train learned v1")
+    assert runs.pop("correction").data.tags["mlflow.parentRunId"] == parent.info.run_id
     assert set(runs) == {"learned", "ols", "gbt"}
     assert parent.data.metrics["ad_revenue_lift"] > 5
     for run in runs.values():

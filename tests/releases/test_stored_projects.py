@@ -39,7 +39,7 @@ def then(release):
 
 
 def assert_holds(now, then):
-    """Later releases may add fields."""
+    """Later releases may add fields. The tuner sums in single precision, in any order."""
     if isinstance(then, dict):
         for name, value in then.items():
             assert_holds(now[name], value)
@@ -47,7 +47,7 @@ def assert_holds(now, then):
         for one, value in zip(now, then, strict=True):
             assert_holds(one, value)
     else:
-        assert now == (pytest.approx(then, rel=1e-9) if isinstance(then, float) else then)
+        assert now == (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then)
 
 
 def answer_of(cli, project, *command):
