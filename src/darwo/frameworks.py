@@ -63,10 +63,12 @@ def prepare() -> None:
     atexit.register(gc.freeze)
 
 
-def _show_unless_deprecation(message: Warning | str, category: type[Warning], *where: Any) -> None:
+def _show_unless_deprecation(
+    message: Warning | str, category: type[Warning], *where: Any, **more: Any
+) -> None:
     """Importing Feast turns on the deprecation warnings that Python hides, past any filter."""
     if not issubclass(category, DeprecationWarning):
-        _show_warning(message, category, *where)
+        _show_warning(message, category, *where, **more)
 
 
 class _Discretion:
