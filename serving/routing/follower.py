@@ -103,7 +103,7 @@ class Follower:
             log.warning("Cannot keep the champion for a restart without MLflow: %s", error)
 
     def _table(self, champion: str | None, plan: RolloutPlan) -> RoutingTable:
-        allocation = allocate(self._registry, champion, plan)
+        allocation = allocate(self._registry, champion, plan, self._model)
         default, stage = self._route(allocation.default), plan.stage
         held = allocation.holdback and self._route(allocation.holdback)
         if held and plan.holdback:

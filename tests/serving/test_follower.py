@@ -174,3 +174,13 @@ def test_a_study_runs_beside_a_holdback_that_keeps_its_filter(project):
     assert served == {None: 0.3, "control": 0.4, "filter-1": 0.6, "holdback": 0.2}
     shares = {one.arm: one.share for one in rollout.status(project=project.root).arms}
     assert shares == {"control": 0.225, "filter-1": 0.225, "champion": 0.45, "holdback": 0.1}
+
+
+def test_a_study_whose_threshold_would_filter_nothing_is_refused(project):
+    crowned(project, plain_model(marketplaces=("US",)))
+    plan = Plan(bounds={"relevance": (0.1, 0.9)}, control={"relevance": 0.4}, max_ctr_loss=1)
+    Studies(Registry(project).tracking).start("filter", plan)
+    with pytest.raises(InputError, match="no marketplace 'relevance'"):
+        Follower(with_serving(project, study="filter")).routing()
+    with pytest.raises(InputError, match="no marketplace 'relevance'"):
+        rollout.start(study="filter", share=1, project=project.root)

@@ -21,7 +21,6 @@ from darwo.registry.allocation import Allotment, allocate
 from darwo.registry.lineage import CROWNED_TAG, PARENT_TAG
 from darwo.registry.models import CHAMPION, Registry
 from darwo.registry.rollout_plan import Control, SplitTest, StudyStage, in_words, read_plan
-from darwo.registry.studies import Studies
 from darwo.results import Result, table
 
 if TYPE_CHECKING:
@@ -124,7 +123,7 @@ def start(
         return _status(registry, (f"Overridden: {failure}" for failure in overridden))
     if version is not None or control or force:
         raise InputError("A study runs on the champion. Give it no version, control or force.")
-    rollouts.start_study(registry, Studies(registry.tracking).open(study).name, share)
+    rollouts.start_study(registry, study, share)
     return _status(registry)
 
 
@@ -180,7 +179,11 @@ def _status(registry: Registry, done: Iterable[str] = ()) -> RolloutStatus:
         notes.append("The study comes from this project's settings. Other servers may lack it.")
     if isinstance(stage, SplitTest) and stage.by_setting:
         notes.append("Only servers that have challenger_share run this test.")
-    allocation = allocate(registry, champion, replace(plan, stage=stage))
+    try:
+        allocation = allocate(registry, champion, replace(plan, stage=stage), registry.load)
+    except InputError as error:  # As servers do.
+        notes.append(f"No experiment is served. {error}")
+        stage, allocation = None, allocate(registry, champion, plan.without_stage(), registry.load)
     if isinstance(stage, StudyStage) and not allocation.arms:
         notes.append(f"The study {stage.name} has no pending arms. Next: darwo tune ask")
 

@@ -1,7 +1,9 @@
 """From a rollout plan to each arm's version and share: what servers serve and `status` shows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from darwo.ranking.model import Model
 from darwo.registry.lineage import in_one_line
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.registry.rollout_plan import (
@@ -13,7 +15,7 @@ from darwo.registry.rollout_plan import (
     StudyStage,
 )
 from darwo.registry.studies import Studies
-from darwo.registry.study import CONTROL
+from darwo.registry.study import CONTROL, Study
 
 SHADOW = "shadow"
 
@@ -39,8 +41,10 @@ class Allocation(NamedTuple):
     shadow: Allotment | None = None
 
 
-def allocate(registry: Registry, champion: str | None, plan: RolloutPlan) -> Allocation:
-    """Raises InputError if there is no model at all, or the plan's study does not exist."""
+def allocate(
+    registry: Registry, champion: str | None, plan: RolloutPlan, load: Callable[[str], Model]
+) -> Allocation:
+    """Raises InputError if there is no model at all, or the plan's study cannot be served."""
     stage = plan.stage
     base = champion or plan.baseline or registry.resolve(CHALLENGER)
     default = Allotment(base, today=champion is None)
@@ -63,7 +67,7 @@ def allocate(registry: Registry, champion: str | None, plan: RolloutPlan) -> All
                 Allotment(base, today, CONTROL if today else CHAMPION, 1 - stage.share),
             )
             return Allocation(default, stage.experiment, arms, held)
-        case StudyStage() if split := Studies(registry.tracking).open(stage.name).split():
+        case StudyStage() if split := servable(registry, stage.name, load(base)).split():
             share = stage.share / len(split.arms)
             studied = tuple(
                 default._replace(arm=arm, share=share, thresholds=thresholds)
@@ -71,3 +75,10 @@ def allocate(registry: Registry, champion: str | None, plan: RolloutPlan) -> All
             )
             return Allocation(default, split.experiment, studied, held)
     return Allocation(default, holdback=held if champion else None)
+
+
+def servable(registry: Registry, name: str, model: Model | None) -> Study:
+    """The study, unless the model would ignore its thresholds, which makes it an A/A test."""
+    study = Studies(registry.tracking).open(name)
+    study.check_servable(model, registry.tracking.project.settings)
+    return study

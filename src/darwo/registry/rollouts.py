@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from darwo.errors import InputError, RefusedError
 from darwo.registry.admission import Candidate, failures_at_gate
+from darwo.registry.allocation import servable
 from darwo.registry.lineage import bring_back, trained_of
 from darwo.registry.lock import locked
 from darwo.registry.models import CHALLENGER, CHAMPION, Registry
@@ -82,7 +83,10 @@ def start_test(
     return failures if force else []
 
 
-def start_study(registry: Registry, name: str, share: float) -> None:
+def start_study(registry: Registry, study: str, share: float) -> None:
+    serving = registry.aliases().get(CHAMPION) or registry.resolve(CHALLENGER)
+    name = servable(registry, study, registry.load(serving)).name
+
     def change(plan: RolloutPlan, champion: str | None) -> RolloutPlan:
         if isinstance(plan.stage, StudyStage) and plan.stage.name == name:
             return replace(plan, stage=_ramped(plan.stage, share))
