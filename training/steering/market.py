@@ -1,0 +1,52 @@
+"""The impressions that stand for the market as it is now, which prices are solved on."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from darwo.evaluation.shown_ads import DAY
+from darwo.ranking.decider import Decider
+from darwo.ranking.impressions import Impressions
+from darwo.ranking.measures import PURCHASES
+from darwo.ranking.model import Ints, Model
+from darwo.training.steering.ledger import share_of
+from darwo.training.steering.traffic import times_of
+
+_FEWEST = 1000
+"""A group with fewer new impressions is filled up with its latest earlier ones."""
+_MOST = 24_000
+_TESTED = 6000
+_LEAST_JUMP, _CLEAR_JUMP = 0.03, 6.0
+"""In the lift of purchases: a share, which the hours of a day do not reach, and standard errors."""
+
+
+def current_market(model: Model, sample: Impressions, group: Ints, since: int) -> Impressions:
+    """The sample's last day, after `since` and after any jump. It is in order of time."""
+    times = times_of(sample)
+    first = int(np.searchsorted(times, max(since, times[-1] - DAY), "right"))
+    first += _jump(model, sample.part(slice(first, None)))
+    most, weights = max(2 * _FEWEST, _MOST // len(np.unique(group))), np.zeros(len(sample))
+    for place in np.unique(group):
+        own = np.flatnonzero(group == place)
+        own = own[-max(_FEWEST, np.count_nonzero(own >= first)) :]
+        taken = own[np.linspace(0, len(own) - 1, min(len(own), most)).round().astype(np.int64)]
+        weights[taken] = sample.weights[taken] * len(own) / len(taken)
+    return replace(sample, sample_weight=weights).take(np.flatnonzero(weights))
+
+
+def _jump(model: Model, recent: Impressions) -> int:
+    """Where the model's lift in purchases changes, by the CUSUM statistic. 0 if it does not."""
+    if len(recent) < _FEWEST:
+        return 0
+    tested = np.arange(0, len(recent), -(-len(recent) // _TESTED))
+    decided = Decider(model).decide_many(recent.take(tested))
+    lift = share_of(decided.earnings - decided.today, decided.today)[:, PURCHASES.column].clip(
+        -1, 1
+    )
+    before = np.arange(1, len(lift))
+    after, summed = len(lift) - before, lift.cumsum()[:-1]
+    jump = np.abs((lift.sum() - summed) / after - summed / before)
+    clarity = jump * np.sqrt(before * after / len(lift)) * (after >= _FEWEST / 10)
+    at = clarity.argmax()
+    is_clear = jump[at] > _LEAST_JUMP and clarity[at] > _CLEAR_JUMP * lift.std()
+    return int(tested[at + 1]) if is_clear else 0
