@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from darwo.evaluation.correction import posterior_mean
+from darwo.evaluation.correction import correction_of, posterior_mean
 from darwo.evaluation.evidence import Evidence, gather_evidence, prior_precision
 from darwo.evaluation.shown_ads import DAY
 from darwo.ranking.correction import MEANS, PRODUCTS, SLOPES
@@ -106,6 +106,24 @@ class EvidenceHistory(Struct, frozen=True):
             purchases, both = first.purchases + second.purchases, [first.evidence, second.evidence]
             periods[at - 1] = Period(first.start, second.end, purchases, pooled(both))
         return type(self)(settled, through, tuple(periods), self.changed_at)
+
+
+def best_known(
+    model: Model, stored: Evidence | None, traffic: Traffic
+) -> tuple[Model, Evidence | None, list[str]]:
+    """The model with the correction that best values this traffic, its evidence, and any note.
+
+    The two are never added, since the log may be one that the stored evidence came from.
+    """
+    own = gather_evidence(traffic.ads, model, stored, kept_share=0.0) if traffic.ads else None
+    if own is None:
+        return model, stored, []
+    notes = []
+    if stored and disagreement(stored, own, posterior_mean(pooled([stored, own]))) > CLEAR_CHANGE:
+        notes = ["This log's purchases contradict the version's correction to ptr."]
+    elif model.correction and own.purchases <= model.correction.purchases:
+        return model, stored, []
+    return replace(model, correction=correction_of(own, model)), own, notes
 
 
 def pooled(parts: Sequence[Evidence], weights: Sequence[float] | None = None) -> Evidence:

@@ -15,9 +15,9 @@ from darwo.training.problem import FEWEST_TO_CALIBRATE, Problem
 from darwo.training.steering.ledger import share_of
 
 REPAID = 0.5
-MOST_ASKED = 0.03
+MOST_ASKED = 0.025
 """The largest share by which a step aims past a guard."""
-_GAIN_KEPT = 0.25
+_GAIN_KEPT = 0.35
 """Of the gain in the objective, while a debt is repaid."""
 MOST_TIMES = 3.0
 """The factor by which a step may move a price."""

@@ -122,8 +122,12 @@ def _window(state: State) -> Since:
     return EPOCH + timedelta(days=state.counted.through // DAY - 1)
 
 
+def has_prices(model: Model) -> bool:
+    return model.policy not in PAPERS and model.rule.fixed_weight is None
+
+
 def _check_has_prices(model: Model, version: str) -> None:
-    if model.policy in PAPERS or model.rule.fixed_weight is not None:
+    if not has_prices(model):
         raise NoStepError(
             "no_prices",
             f"Version {version} has the {model.policy} policy, which is not priced to a goal. "

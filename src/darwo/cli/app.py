@@ -18,7 +18,7 @@ PANELS = {
     "Start": ("demo", "init", "simulate", "doctor"),
     "From a log to a model": ("check", "compare", "train", "explain", "score"),
     "Ship": ("promote", "rollout", "rollback", "status", "serve", "build"),
-    "Keep it running": ("steer",),
+    "Keep it running": ("evaluate", "steer"),
     "Experiment": ("lift", "tune"),
     "Upstream inputs": ("slots", "ptr"),
 }

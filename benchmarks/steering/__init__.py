@@ -1,0 +1,1 @@
+"""Steering over 28 days of a moving market, beside frozen prices, retraining and two peers."""
