@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from darwo.evaluation.evidence import Evidence
 from darwo.ranking.correction import FEATURES, SLOPES
 from darwo.ranking.model import Correction
-from darwo.registry.tracking import Run, Tracking
+from darwo.registry.tracking import Run, Tracking, allowing
 
 EVIDENCE_FILE = "evidence.json"
 
@@ -35,19 +35,17 @@ def load_evidence(tracking: Tracking, correction: Correction | None) -> Evidence
 
 def read_artifact(tracking: Tracking, run_id: str, name: str) -> bytes | None:
     """None if the run or its file is gone. Raises StoreError if MLflow fails."""
-    if not run_id:
-        return None
-    with TemporaryDirectory() as folder, tracking.guarded():
-        try:
+    if run_id:
+        with (
+            TemporaryDirectory() as folder,
+            tracking.guarded(),
+            allowing("RESOURCE_DOES_NOT_EXIST"),
+        ):
             artifacts = Run(tracking, run_id).artifacts()
-        except Exception as error:
-            if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
-                return None
-            raise
-        if name not in [file.path for file in artifacts.list_artifacts("")]:
-            return None
-        artifacts.download_artifacts(name, folder)
-        return Path(folder, name).read_bytes()
+            if name in [file.path for file in artifacts.list_artifacts()]:
+                artifacts.download_artifacts(name, folder)
+                return Path(folder, name).read_bytes()
+    return None
 
 
 def log_artifact(run: Run, name: str, content: bytes) -> None:
