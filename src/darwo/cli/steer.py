@@ -2,9 +2,9 @@
 
 import signal
 import sys
-import time
 from collections.abc import Callable
 from datetime import timedelta
+from time import monotonic, sleep
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -80,7 +80,7 @@ def _seconds(every: str) -> float:
 def _repeat(step: Callable[[], object], seconds: float, as_json: bool) -> None:
     """Until Ctrl-C or SIGTERM. A step that fails is reported, and the next one tries again."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    start = time.monotonic()
+    start = monotonic()
     try:
         while True:
             try:
@@ -89,6 +89,6 @@ def _repeat(step: Callable[[], object], seconds: float, as_json: bool) -> None:
                 emit(as_json, {"error": str(error)})
                 print(f"Error: {printable(str(error))}", file=sys.stderr)
             sys.stdout.flush()
-            time.sleep(seconds - (time.monotonic() - start) % seconds)
+            sleep(seconds - (monotonic() - start) % seconds)
     except KeyboardInterrupt:
         return

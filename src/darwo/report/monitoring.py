@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from matplotlib.dates import ConciseDateFormatter, DayLocator
+from matplotlib.dates import DateFormatter, DayLocator
 from matplotlib.figure import Figure
 
 from darwo.evaluation.lifts import Change
@@ -68,5 +68,5 @@ def _draw(figure: Figure, series: Series) -> None:
     axes.axhline(series.goal or 0, color=GREY, linewidth=1, linestyle="--")
     ticks = DayLocator(interval=(dates[-1] - dates[0]).days // _MOST_TICKS + 1)
     axes.xaxis.set_major_locator(ticks)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(ticks, ["%d %b"] * 6, show_offset=False))
+    axes.xaxis.set_major_formatter(DateFormatter("%d %b"))
     axes.yaxis.set_major_formatter(as_change())
