@@ -59,6 +59,10 @@ def find_faults(
         is_oversold = np.bincount(stretch[counted], minlength=len(sizes)) > 10 * expected + 20
 
     is_faulty = (is_far.any(axis=1) | is_poor | is_oversold) & (sizes >= _FEWEST)
+    # A fault begins and ends within a stretch, where too little of it may show.
+    is_left_out, is_neighbour = is_faulty.copy(), owner[1:] == owner[:-1]
+    is_left_out[1:] |= is_faulty[:-1] & is_neighbour
+    is_left_out[:-1] |= is_faulty[1:] & is_neighbour
     for place in np.unique(owner[is_faulty]):
         latest = stretch[segment == place][-_LATEST:]
         if is_faulty[latest].mean() > 0.5:
@@ -77,8 +81,8 @@ def find_faults(
                 )
             else:
                 cause = f"Ads{where} sell over 10 times as often as they did. Check the purchases."
-            return is_faulty[stretch], cause
-    return is_faulty[stretch], None
+            return is_left_out[stretch], cause
+    return is_left_out[stretch], None
 
 
 def _logs(impressions: Impressions) -> Floats:

@@ -6,10 +6,10 @@ from darwo.evaluation.correction import correction_of
 from darwo.evaluation.shown_ads import DAY
 from darwo.ranking.correction import SLOPES
 from darwo.settings.schema import Settings
+from darwo.settings.todays_ranking import assumed_ranking
 from darwo.tables.log import open_log
 from darwo.training.steering import traffic as reading
 from darwo.training.steering.evidence_history import EvidenceHistory
-from darwo.training.today import assumed_ranking
 
 TODAY = assumed_ranking(Settings())
 

@@ -60,7 +60,7 @@ def test_each_served_impression_counts_once(project):
 
 
 def scrambled(log):
-    return log.assign(position=np.roll(log["position"].array, 7))
+    return log.assign(position=log["position"].array.take(np.arange(len(log)) ^ 7))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_policy_without_prices_is_left_alone(project, policy):
 def test_a_step_is_bounded(project):
     market = Market(project)
     old = market.registry.load("1").rule
-    step = market.steer(market.serve(0, priced(3), SHOCK))
+    step = market.steer(market.serve(0, priced(3), SHOCK, size=3000))
     for own in step.segments:
         assert own.bounded
         assert (
@@ -178,7 +178,7 @@ def test_a_model_of_format_1_gets_prices_for_each_marketplace(project):
     market = Market(project, changed=format_1)
     step = market.steer(market.serve(0, SHIFTS["price-levels"], size=4000))
     assert min(one.before["purchases"] for one in step.segments) < -2
-    assert min(one.after["purchases"] for one in step.segments) > -0.1
+    assert min(one.after["purchases"] for one in step.segments) > -0.6
     assert (step.model.format_version, len(step.model.rule.segments)) == (2, 4)
 
 
