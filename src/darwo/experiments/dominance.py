@@ -24,7 +24,7 @@ def with_dominant_users(
     if not len(dominant):
         return lifts
     theirs = units.rows["unit"].isin(dominant)
-    others = replace(units, export=replace(units.export, notes=[])).only(~theirs)
+    others = replace(units, export=replace(units.export, notes=[])).set_aside(theirs)
     without = lifts[SERIES].merge(measure(others), how="left", on=SERIES).set_axis(lifts.index)
     shift = (lifts["lift"] - without["lift"]).abs()
     decided = (lifts["low"] > 0) & ~(without["low"] > 0) | (lifts["high"] < 0) & ~(
@@ -62,9 +62,8 @@ def _dominant(units: Units) -> Codes:
     found = [pd.Series(dtype=float)]
     for name in set(units.totals) - {"users"}:
         size = np.abs(np.bincount(unit, units.rows[name]))
-        total, squares, active = (
-            np.bincount(group, values) for values in (size, size**2, size > 0)
-        )
+        total, squares = np.bincount(group, size), np.bincount(group, size**2)
+        active = np.bincount(group[size > 0], minlength=len(total))
         large = np.flatnonzero(size > np.sqrt(SHARE_OF_SQUARES * squares)[group])
         home, size = group[large], size[large]
         dwarfs = size * (active[home] - 1) > TIMES_USUAL * (total[home] - size)

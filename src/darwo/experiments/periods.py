@@ -94,12 +94,14 @@ def _rising(units: Units) -> str:
     name = next(
         total for total in (units.traffic, *units.totals) if not by_user or total != "users"
     )
-    steps = pd.DataFrame({"series": units.groups(SERIES, by_user), "size": units.rows[name].array})
+    series = units.groups(SERIES, by_user)
+    sampled = series < SAMPLE
+    steps = pd.DataFrame({"series": series[sampled], "size": units.rows[name].array[sampled]})
     orders = (
         [time] if time.notna().all() else [s * group_codes(units.cells, ["day"]) for s in (1, -1)]
     )
     for order in orders:
-        sample = steps.assign(time=units.by_row(order).array)[steps["series"] < SAMPLE]
+        sample = steps.assign(time=np.asarray(order)[units.cell[sampled]])
         sizes = sample.groupby(["series", "time"])["size"].sum().groupby("series")
         changes = sizes.diff()
         grows = sizes.last().sum() >= GROWTH * sizes.first().sum()
@@ -145,7 +147,9 @@ def _by_entry(units: Units) -> Units:
     if in_arm.max() + 1 < len(unit):
         entered = day == _least(day, in_arm)
         entered[entered] = is_first(in_arm[entered])
-    if len(dates) > 1:
+    if unit.max() + 1 == len(unit):
+        units = units.relabelled(day=date)
+    elif len(dates) > 1:
         sizes = np.bincount(units.groups(["experiment", "arm"]), entered)
         cohort = _least(day, unit)
         cell = paired_codes(cohort, units.cell)

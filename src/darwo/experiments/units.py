@@ -88,6 +88,13 @@ class Units:
     def only(self, kept_rows: pd.Series) -> Self:
         return self if kept_rows.all() else replace(self, rows=self.rows[kept_rows]).relabelled()
 
+    def set_aside(self, rows: pd.Series) -> Self:
+        """With these rows in a cell that is compared with none, which copies no totals."""
+        nowhere = self.cells[:1].assign(versus="(set aside)", arm="", control="")
+        cells = pd.concat([self.cells, nowhere], ignore_index=True)
+        cell = np.where(rows, np.int32(len(self.cells)), self.cell)
+        return replace(self, cells=cells, rows=with_columns(self.rows, cell=cell))
+
     def relabelled(self, **labels: Any) -> Self:
         """With new values for each cell. Cells that become alike merge, and empty ones go."""
         cells = self.cells.assign(**labels)[self.by_cell() > 0]
@@ -107,16 +114,24 @@ def with_columns(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
 
 def group_codes(rows: pd.DataFrame, labels: Sequence[str]) -> Codes:
     """From 0, in order of appearance."""
-    groups = rows.groupby(list(labels), sort=False, observed=True, dropna=False)
-    return np.asarray(groups.ngroup(), np.int32)
+    codes = np.zeros(len(rows), np.int64)
+    for name in labels:
+        own, values = pd.factorize(rows[name], use_na_sentinel=False)
+        codes *= len(values)
+        codes += own
+        del own
+        codes = pd.factorize(codes, size_hint=1024)[0]
+    return codes.astype(np.int32)
 
 
 def id_codes(ids: pd.Series | pd.DataFrame) -> Codes:
     """By 64-bit hash, in a third of the memory. Among 10 million ids, two collide once in 300,000
     exports, and count as one user."""
-    parts = (ids.iloc[start : start + IDS_AT_ONCE] for start in range(0, len(ids), IDS_AT_ONCE))
-    hashes = (hash_pandas_object(part, index=False, categorize=False) for part in parts)
-    return _ranks(np.concatenate([part.to_numpy() for part in hashes]))
+    hashes = np.empty(len(ids), np.uint64)
+    for start in range(0, len(ids), IDS_AT_ONCE):
+        part = slice(start, start + IDS_AT_ONCE)
+        hashes[part] = hash_pandas_object(ids.iloc[part], index=False, categorize=False)
+    return _ranks(hashes)
 
 
 def paired_codes(first: Codes, second: Codes) -> Codes:
@@ -135,8 +150,9 @@ def is_first(codes: Codes) -> NDArray[np.bool_]:
 
 
 def _ranks(keys: Any) -> Codes:
-    order = np.argsort(keys)
-    keys = keys[order]
+    """Dense ranks from 0. Sorts `keys` in place, to spare memory."""
+    order = np.argsort(keys).astype(np.int32)
+    keys.sort()
     ranks = np.zeros(len(keys), np.int32)
     ranks[order[1:]] = np.cumsum(keys[1:] != keys[:-1], dtype=np.int32)
     return ranks
