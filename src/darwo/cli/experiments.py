@@ -1,20 +1,13 @@
-"""The options that `lift` and `tune` share, and how their results are read."""
+"""The options that `lift` and `tune` share."""
 
 import math
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from darwo.errors import InputError
-
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from darwo.experiments.export import Export
-    from darwo.project import Project
-    from darwo.registry.study import Study
 
 ResultsArgument = Annotated[
     str,
@@ -60,18 +53,6 @@ AllowanceOption = Annotated[
 ]
 
 
-def read_results(
-    source: str,
-    project: "Project",
-    decisions: Path | None,
-    experiment: str | None,
-    study: "Study | None" = None,
-) -> "Export":
-    from darwo.experiments import reading
-
-    return reading.read_results(source, project, decisions, experiment, study)
-
-
 def named(option: str, values: Iterable[str] | None, default: str | None = None) -> dict[str, str]:
     """`NAME=VALUE` pairs, from a repeated option or between commas. A bare value is `default`'s."""
     pairs: dict[str, str] = {}
@@ -108,20 +89,3 @@ def number(option: str, text: str) -> float:
     if not math.isfinite(value):
         raise InputError(f"{option} has {text!r}, which is not a number. Write it like 0.45.")
     return value
-
-
-def percent(lift: float, low: float = math.nan, high: float = math.nan) -> str:
-    """A lift, with its interval if it has one."""
-    interval = "" if math.isnan(low) else f" ({low:+.2f}, {high:+.2f})"
-    return "" if math.isnan(lift) else f"{lift:+.2f}%{interval}"
-
-
-def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> "Table":
-    from rich import box
-    from rich.table import Column, Table
-
-    columns = (Column(heading, overflow="fold") for heading in headings)
-    drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        drawn.add_row(*row)
-    return drawn

@@ -1,3 +1,0 @@
-from darwo.experiments.design import Design
-
-__all__ = ["Design"]
