@@ -1,5 +1,6 @@
 """Starts a study from an impression log: reads it, finds the ranker, and replays the thresholds."""
 
+import logging
 from collections.abc import Mapping
 
 from darwo.errors import InputError
@@ -29,6 +30,12 @@ def start_from_log(
     today = (champion or project.settings).quality_thresholds
     given, values = _checked(bounds, control, today)
     dataset = load_dataset(log, project.settings, serving=serving)
+    if not champion and (guessed := [x for x in dataset.today if x.slots_origin == "assumed"]):
+        logging.getLogger("darwo").warning(
+            "The replay assumes %d slots. Give the log a position column, or set slots in "
+            "darwo.toml, since scale depends on them.",
+            guessed[0].slots,
+        )
     model = champion or dataset.baseline
     impressions = Impressions.concat([dataset.fit, dataset.holdout])
     proposed, replay = replay_log(impressions, model, today, values, given, max_ctr_loss, objective)

@@ -14,11 +14,13 @@ from darwo.ranking.impressions import Impressions, look_up
 from darwo.ranking.model import ALL_MARKETPLACES, Ints, Model
 from darwo.registry.study import Bounds, Replay, ReplayedLifts, Thresholds, check_names
 from darwo.training.afa.priors import CELLS
-from darwo.training.afa.space import Array, Space
+from darwo.training.afa.space import SINGLE_PRECISION, Array, Space
 
 MOST_CANDIDATES = 1_500_000
 """A larger log is thinned evenly, since it is ranked once for each value of the thresholds."""
 QUANTILES = np.linspace(0, 0.96, 17)
+STRAYS = 0.001
+"""The share of candidates that may lie under the control in a log that the filter has cut."""
 PROPOSED_LOSS = 3.5
 """The replayed CTR loss at a proposed bound, in tolerances. The true loss may be far smaller."""
 
@@ -44,7 +46,7 @@ def replay_log(
         name for name in replayer.cut() if bounds.get(name, (-math.inf,))[0] < control[name]
     ]:
         fault = (
-            f"The log has no candidate under the control for {', '.join(cut)}, so it cannot show "
+            f"The log lacks candidates under the control for {', '.join(cut)}, so it cannot show "
             "what a looser filter admits. Log the candidates from before the filter"
         )
         if bounds.keys() != control.keys():
@@ -92,9 +94,12 @@ class _Replayer:
             )
 
     def cut(self) -> list[str]:
-        """The thresholds whose control drops no candidate."""
-        pairs = zip(self._control.items(), self._scores, strict=True)
-        return [name for (name, value), scores in pairs if scores.min() >= value]
+        """The thresholds whose control drops next to no candidate, rounding apart."""
+        return [
+            name
+            for (name, value), scores in zip(self._control.items(), self._scores, strict=True)
+            if np.mean(scores < value - SINGLE_PRECISION * abs(value)) < STRAYS
+        ]
 
     def quantiles(self) -> Array:
         spread = np.transpose([np.quantile(scores, QUANTILES) for scores in self._scores])
@@ -162,7 +167,7 @@ def _proposed(
         far |= gain >= 0.995 * gain.max()
     reach = control - values[max(far.argmax(), 4) if far.any() else -1]
     # A stricter filter never adds ads, though it can pay for a looser one elsewhere.
-    high = control + reach * (0.25 if objective == "scale" else 1)
+    high = min(control + reach * (0.25 if objective == "scale" else 1), lifts.values[-1])
     step = 10.0 ** (math.floor(math.log10(reach)) - 1)
     ends = step * math.floor((control - reach) / step), step * math.ceil(high / step)
     return float(f"{ends[0]:.12g}"), float(f"{ends[1]:.12g}")

@@ -56,9 +56,10 @@ def test_the_champion_ranks_the_log_and_gives_the_control(tmp_path):
     assert curves.revenue[0] != pytest.approx(todays.revenue, abs=1e-3)
 
 
-def test_proposed_bounds_reach_past_the_tolerance_and_not_much_further():
+def test_proposed_bounds_reach_past_the_tolerance_and_not_much_further(caplog):
     tuner = Tuner(control=CONTROL, max_ctr_loss=3, log=LOG)
     low, high = tuner.bounds["quality"]
+    assert "assumes 6 slots" in caplog.text
     assert 0.6 < high < 0.7
     assert -15 < lifts(LOG, {"quality": low}, CONTROL).ptr < -4.5
 
@@ -105,7 +106,7 @@ def test_full_slots_in_the_log_stop_a_study_of_scale_but_not_one_of_revenue():
 
 
 def test_a_log_that_the_filter_has_cut_is_not_taken_for_an_empty_market(caplog):
-    cut = LOG[LOG.quality >= 0.6]
+    cut = LOG[(LOG.quality >= 0.6) | (LOG.index < 3)]
     tuner = Tuner(BOUNDS, CONTROL, 3, log=cut)
     assert (tuner.ask(3), tuner.replay) == (Tuner(BOUNDS, CONTROL, 3).ask(3), None)
     assert "does not use the log" in caplog.text
