@@ -95,6 +95,11 @@ def test_a_log_gives_forecasts_but_ships_nothing_before_a_test(replay):
     assert len({arm["quality"] for arm in [CONTROL, *pending, *tuner.ask(4, pending)]}) == 7
 
 
+def test_a_log_that_sees_no_cost_does_not_send_the_first_arms_to_the_bound():
+    flattering = LOG.assign(ptr=LOG.ptr.max() * (1.01 - LOG.quality) ** 2)
+    assert Tuner(BOUNDS, CONTROL, 3, log=flattering).ask(3) == Tuner(BOUNDS, CONTROL, 3).ask(3)
+
+
 def test_full_slots_in_the_log_stop_a_study_of_scale_but_not_one_of_revenue():
     log = market_log(100, supply=80)
     advice = Tuner(BOUNDS, CONTROL, 3, log=log).recommend()
