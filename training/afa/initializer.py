@@ -44,9 +44,10 @@ def calibrating_arms(utility: Utility) -> Array:
         for lifts in (utility.lifts, usual)
     )
     overshoot = np.median(utility.overshoot(utility.lifts), axis=0)
-    if not overshoot.any():  # The log's word alone is no reason to test the loosest filter.
-        return cautious_arms(surrogate.origin, 3)
     gain = utility.lifts[utility.objective].mean(axis=0)
+    if not overshoot[gain > 0].any():
+        # The log sees no limit, but its word alone is no reason to test the loosest filter.
+        return cautious_arms(surrogate.origin, 3)
     points = utility.points[:1]  # the control
     for most in (1.0, STRICT_LOSS, np.clip(usual_loss[0], *LOOSE_LOSSES)):
         allowed = overshoot <= max(most - 1, 0)

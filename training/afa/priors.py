@@ -102,7 +102,7 @@ def loss_sizes(limit: float, count: int, rng: np.random.Generator) -> Array:
 
 def revenue_increments(scale: Array, rng: np.random.Generator) -> Array:
     """Revenue may peak: the first ads admitted earn, and later ones displace better ads."""
-    shape = (*scale.shape[:2], 1)
+    shape = (len(scale), scale.shape[1], 1)
     earned = rng.uniform(-0.3, 1.6, shape) - _looseness(scale) + 0.1 * _smooth_noise(shape, rng)
     increments: Array = scale * earned * rng.lognormal(0, 0.35, shape)
     return increments

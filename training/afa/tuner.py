@@ -97,7 +97,9 @@ class Tuner:
             bounds, control, replay = start_from_log(
                 log, project, bounds, control, self.limits["ctr"], maximize
             )
-        self.space, self.maximize, self.replay = Space(bounds, control), maximize, replay
+        self.space: Space = Space(bounds, control)
+        self.maximize: Objective = maximize
+        self.replay: Replay | None = replay
         if replay is not None and replay.keys() != self.space.bounds.keys():
             raise InputError(
                 f"replay is for {list(replay)}, which are not this tuner's thresholds."

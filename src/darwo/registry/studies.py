@@ -183,7 +183,7 @@ def _encoded(value: Plan | Record | ReplayedLifts) -> str:
 
 def _study_in(run: "StoredRun") -> Study:
     name, params = run.data.tags[NAME_TAG], run.data.params
-    if (version := run.data.tags.get(FORMAT_TAG)) not in map(str, range(1, FORMAT + 1)):
+    if (version := run.data.tags.get(FORMAT_TAG)) not in ("1", str(FORMAT)):
         raise InputError(
             f"The study {name} has format {version}, and this darwo reads up to {FORMAT}. "
             "Upgrade darwo."
