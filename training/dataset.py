@@ -15,6 +15,7 @@ from darwo.evaluation.shown_ads import ShownAds
 from darwo.feature_repo.history import Observed
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Model
+from darwo.ranking.shown import served_by_darwo
 from darwo.settings.schema import Settings
 from darwo.settings.todays_ranking import assumed_ranking
 from darwo.tables.log import open_log
@@ -84,6 +85,11 @@ def load_dataset(
     # The latest impressions say best how things are ranked today, so earlier ones are thinned.
     earlier = fit.thinned(len(holdout) // 2 + 1)
     baseline, today = find_ranking(Impressions.concat([holdout, earlier]), settings, serving)
+    if serving is None and served_by_darwo(holdout).any():
+        notes.append(
+            "Rows with a model_version count as ranked by darwo, so their slates are not the "
+            'baseline. If the column is your own, set columns.model_version = "" in darwo.toml.'
+        )
     evidence = None
     if survey.ads is not None and settings.correct_ptr:
         with progress.step("Checking ptr against purchases"):

@@ -1,8 +1,6 @@
 """What a training shows in MLflow."""
 
 import re
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 from msgspec.structs import asdict
@@ -10,6 +8,7 @@ from msgspec.structs import asdict
 from darwo.evaluation.lifts import Change, Evaluation
 from darwo.ranking.measures import MEASURES
 from darwo.ranking.model import Model
+from darwo.registry.corrections import log_artifact
 from darwo.registry.tracking import Run
 from darwo.training.dataset import Dataset
 from darwo.training.policies import Regression
@@ -50,7 +49,7 @@ def log_results(
         metrics |= lift_metrics(segment, f"segment/{_NOT_IN_A_NAME.sub('_', segment.name)[:150]}/")
     run.log(metrics=metrics)
     if evaluation.segments:
-        _log_bytes(run, "segments.json", msgspec.json.encode(evaluation.segments))
+        log_artifact(run, "segments.json", msgspec.json.encode(evaluation.segments))
 
 
 def log_regressor(
@@ -59,7 +58,7 @@ def log_regressor(
     with parent.tracking.run(regression.name, parent, params | regression.parameters) as run:
         run.log(metrics=_metrics(evaluation) | {"r2": regression.r2})
         if regression.booster:
-            _log_bytes(run, "booster.ubj", regression.booster)
+            log_artifact(run, "booster.ubj", regression.booster)
 
 
 def lift_metrics(change: Change, prefix: str = "") -> dict[str, float]:
@@ -73,9 +72,3 @@ def lift_metrics(change: Change, prefix: str = "") -> dict[str, float]:
 def _metrics(evaluation: Evaluation) -> dict[str, float]:
     rates = ("impressions", "breach_rate", "fallback_rate")
     return lift_metrics(evaluation) | {name: getattr(evaluation, name) for name in rates}
-
-
-def _log_bytes(run: Run, name: str, content: bytes) -> None:
-    with TemporaryDirectory() as folder:
-        Path(folder, name).write_bytes(content)
-        run.log_file(Path(folder, name))

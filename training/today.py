@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -18,7 +19,11 @@ from darwo.settings.todays_ranking import assumed_ranking, slot_weights_of
 Origin = Literal["set", "found", "kept", "assumed"]
 """In the settings; in the log's positions; from the model that served the log; or a default."""
 
+_Weights = dict[str | None, float]
+"""By marketplace. None stands for all the others."""
+
 _MOST_PLACEMENTS = 200
+_FEW_UNRANKED = 0.05
 _FEWEST_SLATES = 30
 _RARE = 0.005
 """Slates that are longer than all but this share do not set the number of slots."""
@@ -68,13 +73,10 @@ def find_ranking(
 def _find_strip(
     name: str, log: Impressions, settings: Settings, today: Model, earlier: Model | None
 ) -> tuple[Strip, list[SegmentToday]]:
-    given = settings.placement(name)
-    is_darwos = served_by_darwo(log)
-    kept = None
+    given, is_darwos, kept = settings.placement(name), served_by_darwo(log), None
     if earlier and (is_darwos.any() or (name in earlier.strips and log.position is None)):
         kept = earlier.strip(name)
-    counts = shown_counts(log)
-    is_theirs = (counts > 0) & ~is_darwos
+    is_theirs = (shown_counts(log) > 0) & ~is_darwos
     if kept and is_theirs.sum() < _FEWEST_SLATES:
         is_theirs[:] = False
 
@@ -83,42 +85,61 @@ def _find_strip(
     )
     if given.slot_count:
         slots, slots_origin = given.slot_count, "set"
-    elif (counts < log.sizes)[counts > 0].any() and (is_theirs.any() or not kept):
-        # Where every candidate has a position, it is a rank, and says nothing of the slots.
-        longest = np.quantile(counts[counts > 0], 1 - _RARE, method="inverted_cdf")
-        if np.mean((counts < log.sizes)[counts == longest]) > _RARE or longest < counts.max():
-            slots, slots_origin = min(int(longest), MAX_SLOTS), "found"
-    slot_weights = slot_weights_of(settings, given, slots)
+    elif (is_theirs.any() or not kept) and (shown := _slots_shown(log)):
+        slots, slots_origin = shown, "found"
 
     weight, origin = _fallback(
         settings, "current_weight", kept.current_weight if kept else None, log
     )
-    by_marketplace = dict(kept.marketplace_weights) if kept and origin == "kept" else {}
+    weights: _Weights = {None: weight}
+    if kept and origin == "kept":
+        weights.update(kept.marketplace_weights.items())
     if given.current_weight is not None:
-        weight, origin, by_marketplace = given.current_weight, "set", {}
-    shares: dict[str | None, float] = {}
+        weights, origin = {None: given.current_weight}, "set"
+    shares: _Weights = {}
     if is_theirs.any():
-        theirs = log.take(np.flatnonzero(is_theirs))
-        ranges = weight_ranges(
-            batch_of(today, theirs), shown_slates(theirs, np.full(len(theirs), slots))
-        )
-        market, markets = codes_of(theirs.marketplace)
+        theirs = log.take(np.flatnonzero(is_theirs)).filtered(today.quality_thresholds)
+        slates = shown_slates(theirs, np.full(len(theirs), slots))
+        ranges = weight_ranges(batch_of(today, theirs), slates)
         if given.current_weight is None:
-            weight, origin = _best_weight(ranges, today.placement), "found"
-            for place in np.flatnonzero(np.bincount(market) >= _FEWEST_SLATES).tolist():
-                own, label = ranges[market == place], markets[place].as_py()
-                best = _best_weight(own, today.placement)
-                by_marketplace.pop(label, None)
-                if _reproduced(own, best) > _reproduced(own, weight) + _CLEARLY_MORE:
-                    by_marketplace[label], shares[label] = best, _reproduced(own, best)
-        rest = np.array([label not in shares for label in markets.to_pylist()])[market]
-        if rest.any():
-            shares[None] = _reproduced(ranges[rest], weight)
-    found = [
-        SegmentToday(name, label, slots, slots_origin, own, origin, shares.get(label))
-        for label, own in [(None, weight), *by_marketplace.items()]
+            weights, origin = _found_weights(ranges, theirs.marketplace, today.placement), "found"
+        shares = _shares(ranges, theirs.marketplace, weights)
+
+    own = {label: weight for label, weight in weights.items() if label is not None}
+    strip = Strip(slot_weights_of(settings, given, slots), weights[None], own)
+    return strip, [
+        SegmentToday(name, label, slots, slots_origin, weight, origin, shares.get(label))
+        for label, weight in weights.items()
     ]
-    return Strip(slot_weights, weight, by_marketplace), found
+
+
+def _slots_shown(log: Impressions) -> int | None:
+    """None where every candidate has a position: that is a rank, and says nothing of the slots."""
+    counts = shown_counts(log)
+    if not counts.any() or np.mean((counts < log.sizes)[counts > 0]) < _FEW_UNRANKED:
+        return None
+    return min(int(np.quantile(counts[counts > 0], 1 - _RARE, method="inverted_cdf")), MAX_SLOTS)
+
+
+def _found_weights(ranges: Floats, marketplace: pa.Array, placement: Placement) -> _Weights:
+    usual = _best_weight(ranges, placement)
+    weights: _Weights = {None: usual}
+    code, names = codes_of(marketplace)
+    for place in np.flatnonzero(np.bincount(code) >= _FEWEST_SLATES).tolist():
+        own = ranges[code == place]
+        best = _best_weight(own, placement)
+        if _reproduced(own, best) > _reproduced(own, usual) + _CLEARLY_MORE:
+            weights[names[place].as_py()] = best
+    return weights
+
+
+def _shares(ranges: Floats, marketplace: pa.Array, weights: _Weights) -> _Weights:
+    """The share of its slates that each weight reproduces."""
+    code, names = codes_of(marketplace)
+    labels = np.array([name if name in weights else None for name in names.to_pylist()], object)[
+        code
+    ]
+    return {label: _reproduced(ranges[labels == label], weights[label]) for label in set(labels)}
 
 
 def _fallback(

@@ -48,7 +48,9 @@ def show(parts: Iterable[RenderableType], **options: Any) -> Console:
     console = Console(markup=False, highlight=False, emoji=False, **options)
     for part in parts:
         if isinstance(part, str):
-            console.print(printable(part), soft_wrap=True)
+            # Sentences break between words. A command or a path must stay one line to be pasted.
+            is_prose = console.is_terminal and part.rstrip().endswith((".", ":"))
+            console.print(printable(part), soft_wrap=not is_prose)
         else:
             console.print(part)
     return console

@@ -63,6 +63,9 @@ def test_a_noisy_ranker_still_gives_about_its_weight_and_is_the_baseline():
 def test_a_position_on_every_candidate_is_a_rank():
     log = logged().assign(position=lambda log: ranked(log, 0.6))
     assert found(log) == [(None, 6, "assumed", 0.6, "found")]
+    log.loc[::3999, "position"] = np.nan
+    assert found(log)[0][1:3] == (6, "assumed")
+    log = logged().assign(position=lambda log: ranked(log, 0.6))
     assert found(log, slots=4) == [(None, 4, "set", 0.6, "found")]
 
 

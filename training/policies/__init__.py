@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from weakref import WeakKeyDictionary
 
 from darwo.errors import InputError
 from darwo.ranking.model import Rule
@@ -38,12 +39,18 @@ class Fitted:
     regression: Regression | None = None
 
 
+_fitted: WeakKeyDictionary[Problem, dict[str, Fitted]] = WeakKeyDictionary()
+
+
 def check_name(policy: str) -> None:
     if policy not in POLICIES:
         raise InputError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
 
 
 def fit_policy(problem: Problem, policy: str) -> Fitted:
+    """Once for each problem, since one policy may build on another."""
     check_name(policy)
-    fitted: Fitted = import_module(f"{__name__}.{policy}").fit(problem)
-    return fitted
+    fitted = _fitted.setdefault(problem, {})
+    if policy not in fitted:
+        fitted[policy] = import_module(f"{__name__}.{policy}").fit(problem)
+    return fitted[policy]

@@ -17,7 +17,7 @@ from darwo.ranking.regressor import (
 )
 from darwo.training.problem import Problem
 
-_MOST_KL_EXAMPLES = 60_000
+_MOST_KL_EXAMPLES = 30_000
 _WEIGHTS_PER_IMPRESSION = 8
 _PRIOR_EXAMPLES = 30
 

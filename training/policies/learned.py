@@ -9,7 +9,7 @@ from darwo.ranking.measures import TOTAL_REVENUE
 from darwo.ranking.model import Floats, Ints, Regressor, Rule
 from darwo.ranking.regressor import INTERACTIONS
 from darwo.training.calibration.prices import calibrate
-from darwo.training.policies import Fitted, priced
+from darwo.training.policies import Fitted, fit_policy
 from darwo.training.policies.boosting import boost
 from darwo.training.policies.examples import Examples
 from darwo.training.problem import Problem
@@ -22,7 +22,7 @@ _TRIED_IMPRESSIONS, _BISECTIONS = 3000, 9
 
 
 def fit(problem: Problem) -> Fitted:
-    teacher = priced.fit(problem).rule
+    teacher = fit_policy(problem, "priced").rule
     taught = problem.decide(teacher)
     searched = np.flatnonzero(taught.source == SEARCH)
     if not len(searched):
