@@ -7,10 +7,12 @@ BUILD = """
 import os, sys, darwo
 
 folder = os.getcwd()
-del os.environ["BENTOML_DO_NOT_TRACK"]
+names = {"BENTOML_DO_NOT_TRACK", "MLFLOW_HTTP_REQUEST_TIMEOUT"}
+for name in names:
+    os.environ.pop(name, None)
 built = darwo.build(project=sys.argv[1])
 assert os.getcwd() == folder
-assert not {"BENTOML_DO_NOT_TRACK", "MLFLOW_HTTP_REQUEST_TIMEOUT"} & os.environ.keys()
+assert not names & os.environ.keys()
 assert built.to_frame()["tag"].tolist() == [built.tag]
 print(built)
 """
