@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
 from queue import SimpleQueue
 from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
@@ -126,8 +125,9 @@ class HistoryCache:
                 failure = error
                 self._resting_until[history_set] = monotonic() + REST_SECONDS
             else:
-                asked = (Key(history_set, name) for name in chain(seeds, groups))
-                found.update(zip(asked, of_seeds + of_groups, strict=True))
+                names = [*seeds, *groups]
+                for name, history in zip(names, of_seeds + of_groups, strict=True):
+                    found[Key(history_set, name)] = history
         self._stuck_from = math.inf
         if failure:
             self._trouble.report(failure)

@@ -43,7 +43,8 @@ def test_offline_online_and_served_features_agree(trained_folder, trained_projec
 
     weigher = WeightOnlyDecider(Registry(project).load("1"))
     expected = [weigher.weigh(None, history, None).weight for history in by_seed]
-    expected += [weigher.weigh(None, None, history).weight for history in by_category]
+    for history, marketplace in zip(by_category, categories.marketplace, strict=True):
+        expected.append(weigher.weigh(None, None, history, marketplace).weight)
     assert len(set(expected)) > 1, "the model ignores its features, so this would show nothing"
 
     first = log[log.impression_id == log.impression_id[0]]

@@ -47,7 +47,7 @@ def stored_weight(project, ranker):
     def weigh(page):
         group = page.get("marketplace", ""), page.get("category", "")
         [seed], [category] = Online(project).read([page["seed_item_id"]], [group])
-        weight = WeightOnlyDecider(ranker.model).weigh(None, seed, category).weight
+        weight = WeightOnlyDecider(ranker.model).weigh(None, seed, category, group[0]).weight
         return pytest.approx(weight, rel=1e-3)
 
     return weigh
@@ -55,7 +55,7 @@ def stored_weight(project, ranker):
 
 def seen(ranker, name, days_ago):
     """Impressions of a seed item and a category that the store does not know yet."""
-    observed = Observed.of(simulated(), ranker.model.placement)
+    observed = Observed.of(simulated(), ranker.model.history_placement)
     names = pa.array([name] * len(observed.timestamp))
     timestamp = np.full(len(names), now() - days_ago * DAY)
     return replace(observed, timestamp=timestamp, seed_item_id=names, category=names)
@@ -68,9 +68,10 @@ def page_of(name):
 def test_weight_follows_the_stored_history(served, seeds, stored_weight):
     answers = [served.client.ask("/weight", page) for page in seeds]
     assert [answer["weight"] for answer in answers] == list(map(stored_weight, seeds))
-    assert {answer["source"] for answer in answers} == {"regressor"}
-    assert len({answer["weight"] for answer in answers}) > 1
-    assert served.client.ask("/weight", seeds[0] | {"seed_item_id": "new"})["source"] == "regressor"
+    assert not any(answer["degraded"] for answer in answers)
+    assert len({answer["weight"] for answer in answers if answer["source"] == "regressor"}) > 1
+    known = next(page for page in seeds if page["marketplace"] == "US")
+    assert served.client.ask("/weight", known | {"seed_item_id": "new"})["source"] == "regressor"
 
 
 def test_missing_and_expired_features_give_the_fixed_weight(served, project, ranker):
@@ -78,7 +79,8 @@ def test_missing_and_expired_features_give_the_fixed_weight(served, project, ran
     for name in ("expired", "missing"):
         answer = served.client.ask("/weight", page_of(name))
         assert (answer["source"], answer["degraded"]) == ("fixed", False)
-        assert answer["weight"] == ranker.model.weight_only.fixed_weight
+        fixed = WeightOnlyDecider(ranker.model).weigh(None, None, None, "US")
+        assert answer["weight"] == fixed.weight
 
 
 def test_a_late_push_does_not_expire_fresh_features(served, project, ranker, stored_weight):
@@ -90,18 +92,19 @@ def test_a_late_push_does_not_expire_fresh_features(served, project, ranker, sto
     assert {one.answer["source"] for one in outcomes} == {"regressor"}
 
 
-def test_materialising_disturbs_no_request(served, project, ranker, seeds):
-    assert served.client.ask("/weight", page_of("published"))["source"] == "fixed"
+def test_materialising_disturbs_no_request_and_changes_no_answer(served, project, ranker, seeds):
+    pages = [*seeds, page_of("published")]
+    before = [served.client.ask("/weight", page) for page in pages]
     with (
         snapshots_of(seen(ranker, "published", days_ago=1000), project.settings) as snapshots,
         traffic(served.client.url, "/weight", seeds) as outcomes,
     ):
-        publish(project, snapshots)
+        for _ in range(2):
+            publish(project, snapshots, "2")
         next_outcomes(outcomes)
-    assert {(one.answer["source"], one.answer["degraded"]) for one in outcomes} == {
-        ("regressor", False)
-    }
-    assert served.client.ask("/weight", page_of("published"))["source"] == "regressor"
+    assert all(one.answer in before and not one.answer["degraded"] for one in outcomes)
+    assert [served.client.ask("/weight", page) for page in pages] == before
+    assert Online(project).read(["published"], [], "2")[0][0] is not None
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="needs Linux to limit another process's files")
