@@ -193,5 +193,5 @@ def _missing_module(error: BaseException | None) -> str | None:
     """A driver that is not installed. A mistyped store's module is Feast's own, and is none."""
     while error and not isinstance(error, ImportError):
         error = error.__cause__ or error.__context__
-    name = (error.name or "").partition(".")[0] if error else ""
+    name = (error.name or "").partition(".")[0] if isinstance(error, ImportError) else ""
     return name if name not in ("", "feast") else None

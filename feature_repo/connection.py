@@ -156,7 +156,7 @@ def _decoded(option: str) -> Any:
 class _FeatureServer(Connection):
     def read(self, home: str, view: FeatureView, names: Sequence[Name]) -> list[Row | None]:
         """By the server's own request, as the driver's `online_read` sends one join key only."""
-        request = {
+        request: dict[str, Any] = {
             "features": [f"{view.name}:{feature.name}" for feature in view.features],
             "entities": dict(zip(view.join_keys, map(list, zip(*names, strict=True)), strict=True)),
         }

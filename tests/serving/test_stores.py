@@ -70,8 +70,8 @@ def test_weight_follows_the_stored_history(served, seeds, stored_weight):
     assert [answer["weight"] for answer in answers] == list(map(stored_weight, seeds))
     assert not any(answer["degraded"] for answer in answers)
     assert len({answer["weight"] for answer in answers if answer["source"] == "regressor"}) > 1
-    known = next(page for page in seeds if page["marketplace"] == "US")
-    assert served.client.ask("/weight", known | {"seed_item_id": "new"})["source"] == "regressor"
+    for page in (page | {"seed_item_id": "new"} for page in seeds):
+        assert served.client.ask("/weight", page)["weight"] == stored_weight(page)
 
 
 def test_missing_and_expired_features_give_the_fixed_weight(served, project, ranker):

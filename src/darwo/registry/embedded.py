@@ -26,6 +26,7 @@ from darwo.registry.records import CREATED_TAG, ModelRecord, VersionRecord
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities.model_registry import ModelVersion
 
 _INDEXED = 200
 """The latest versions, which the index holds besides those with an alias."""
@@ -117,7 +118,8 @@ class Embedded:
             before = _digest(self.database)
             draft = _copied(self.database, Path(folder, "mlflow.db"))
             client, name = _client_of(draft), self._name
-            model, versions, token = client.get_registered_model(name), {}, None
+            model, token = client.get_registered_model(name), None
+            versions: dict[int, ModelVersion] = {}
             while page := client.search_model_versions(f"name = {name!r}", page_token=token):
                 versions |= {int(one.version): one for one in page}
                 if not (token := page.token):
