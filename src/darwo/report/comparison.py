@@ -144,7 +144,7 @@ def _judge(
     earlier, later, rule = backtest.earlier, backtest.later, model.rule
     evaluation, decisions = judge(model, later.baseline), later.baseline.decide(model)
     failures = gate_failures(evaluation, later.goal, backtest.settings)
-    meets_goal = not failures if version else earlier.meets_goal(rule)
+    meets_goal = not failures if version else _meets_goal(earlier, model)
     is_bound = meets_goal and not version and model.policy not in PAPERS
     gain = evaluation.of(later.goal.objective).value if is_bound else None
     is_one_weight = rule.fixed_weight is not None and len(set(decisions.weight.tolist())) == 1
@@ -167,6 +167,13 @@ def _judge(
         sensitivity=backtest.sellers.sensitivity(model),
     )
     return result, decisions.slate
+
+
+def _meets_goal(problem: Problem, model: Model) -> bool:
+    """Calibration has shown that it does, except where it fell back on today's weight."""
+    rule = model.rule
+    fell_back = any(own.keeps_today for own in (rule, *rule.segments))
+    return (model.policy not in PAPERS and not fell_back) or problem.meets_goal(rule)
 
 
 def _is_behind_champion(backtest: Backtest, model: Model) -> bool:
