@@ -70,11 +70,12 @@ def peers(world, later):
     ]
 
 
-def print_worlds():
+def print_worlds(names=tuple(ALL_WRONG_PTR)):
     headings = "`learned` | `bonus` | Limit | Trusting `ptr` | Isotonic | Lu et al."
     print(f"| World | {headings} |\n" + "|---" * 7 + "|")
     held = []
-    for name, world in ALL_WRONG_PTR.items():
+    for name in names:
+        world = ALL_WRONG_PTR[name]
         later = traffic(LATER, 999, world)
         runs = [[*corrected(world, IMPRESSIONS, s, later, ("learned", "bonus"))] for s in SEEDS]
         means = np.mean([[true for true, _ in run] for run in runs], axis=0)

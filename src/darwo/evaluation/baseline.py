@@ -50,7 +50,8 @@ class Baseline:
             self.is_intact &= (np.append(impressions.position, 0)[self.shown] == logged).all(axis=1)
         self.is_logged = self.is_intact & ~served_by_darwo(impressions)
         self.slates = np.where(self.is_logged[:, None], self.shown, self.at_todays_weight.slate)
-        self.earnings = self.earnings_of(self.slates)
+        self._today = self._latest = ValuedSlates(self, self.slates)
+        self.earnings = self._today.earnings
 
     def __len__(self) -> int:
         """The impressions that the filter left with candidates."""
@@ -62,7 +63,7 @@ class Baseline:
 
     def earnings_of(self, slates: Ints) -> Floats:
         """Each impression's MEASURES, times its sample weight."""
-        return np.asarray(self._by_slot(slates).sum(axis=1))
+        return ValuedSlates(self, slates).earnings
 
     def change(self, slates: Ints) -> Change:
         """From today's slates to these."""
@@ -70,35 +71,46 @@ class Baseline:
 
     def changes(self, slates: Ints, group: Ints, groups: int) -> list[Change]:
         """The same within each of some groups. An impression may be in none, as group -1."""
-        earned = self.earnings_of(slates)
-        if self.evidence is None or self.model.correction is None:
-            return changes(earned, self.earnings, group, groups)
-        (after, moved), (before, stayed) = (
-            self._gradient(one, group, groups) for one in (slates, self.slates)
-        )
-        before = np.maximum(before, 1e-300)[:, None]
-        gradient = (moved - after[:, None] / before * stayed) / before
-        variance = ((gradient @ self._covariance) * gradient).sum(axis=1)
-        return changes(earned, self.earnings, group, groups, variance.reshape(groups, -1))
-
-    def _by_slot(self, slates: Ints) -> Floats:
-        return slot_earnings(self.batch, slates) * self.impressions.weights[:, None, None]
-
-    def _gradient(self, slates: Ints, group: Ints, groups: int) -> tuple[Floats, Floats]:
-        """Each group's total of each measure, and its derivative by each coefficient."""
-        assert self.evidence is not None
-        slates = np.where(group[:, None] >= 0, slates, -1)
-        ads = ShownAds.of(self.model, self.impressions, slates)
-        design = Design(ads, np.array(self.evidence.knots), self.evidence.terms)
-        total = group[np.nonzero(slates >= 0)[0], None] * MEASURE_COUNT + np.arange(MEASURE_COUNT)
-        ad = np.repeat(np.arange(len(ads)), MEASURE_COUNT)
-        earned = sparse.csr_array(
-            (self._by_slot(slates)[slates >= 0].ravel(), (total.ravel(), ad)),
-            (groups * MEASURE_COUNT, len(ads)),
-        )
-        return earned.sum(axis=1), design.sums(earned)
+        if self._latest.slates is not slates:  # The same slates are often grouped several ways.
+            self._latest = ValuedSlates(self, slates)
+        treated, control, variance = self._latest, self._today, None
+        if self.evidence and self.model.correction:
+            (after, moved), (before, stayed) = (
+                one.gradient(group, groups) for one in (treated, control)
+            )
+            before = np.maximum(before, 1e-300)[:, None]
+            gradient = (moved - after[:, None] / before * stayed) / before
+            variance = ((gradient @ self._covariance) * gradient).sum(axis=1).reshape(groups, -1)
+        return changes(treated.earnings, control.earnings, group, groups, variance)
 
     @cached_property
     def _covariance(self) -> Floats:
         assert self.evidence is not None
         return self.evidence.covariance()
+
+
+class ValuedSlates:
+    """A slate for each of a baseline's impressions, and what it earns."""
+
+    def __init__(self, baseline: Baseline, slates: Ints) -> None:
+        self.slates = slates
+        self._model, self._impressions = baseline.model, baseline.impressions
+        self._evidence = baseline.evidence
+        by_slot = slot_earnings(baseline.batch, slates) * self._impressions.weights[:, None, None]
+        self.earnings: Floats = by_slot.sum(axis=1)
+        self._by_ad = by_slot[slates >= 0]
+
+    def gradient(self, group: Ints, groups: int) -> tuple[Floats, Floats]:
+        """Each group's total of each measure, and its derivative by each coefficient."""
+        own = group[np.nonzero(self.slates >= 0)[0]]
+        totals = np.maximum(own, 0)[:, None] * MEASURE_COUNT + np.arange(MEASURE_COUNT)
+        amounts, starts = self._by_ad * (own >= 0)[:, None], np.arange(len(own) + 1) * MEASURE_COUNT
+        shape = (groups * MEASURE_COUNT, len(own))
+        earned = sparse.csc_array((amounts.ravel(), totals.ravel(), starts), shape)
+        return earned.sum(axis=1), self._design.sums(earned)
+
+    @cached_property
+    def _design(self) -> Design:
+        assert self._evidence is not None
+        ads = ShownAds.of(self._model, self._impressions, self.slates)
+        return Design(ads, np.array(self._evidence.knots), self._evidence.terms)

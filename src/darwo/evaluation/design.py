@@ -89,7 +89,7 @@ class Design:
         dense, rest = np.split(np.append(coefficients, 0).astype(np.float32), [BASIS_SIZE])
         return np.asarray(self._dense @ dense + self._sparse @ rest, np.float64)
 
-    def sums(self, weights: sparse.csr_array) -> Floats:
+    def sums(self, weights: sparse.csc_array) -> Floats:
         """`weights @ design`."""
         weights = weights.astype(np.float32)
         parts = [weights @ self._dense, (weights @ self._sparse).toarray()[:, :-1]]
