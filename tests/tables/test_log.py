@@ -14,6 +14,7 @@ from darwo.errors import InputError, StoreError
 from darwo.ranking.impressions import Impressions
 from darwo.settings.schema import Settings
 from darwo.tables import log as log_module
+from darwo.tables import survey
 from darwo.tables.log import open_log
 from tests.tables.logs import assert_holds, clean_log, findings_of, read
 
@@ -47,7 +48,7 @@ def test_any_layout_gives_each_impression_once_in_every_pass(seed, moved, files,
 
 @pytest.mark.parametrize("most_ids", [10, 10**6])
 def test_parts_of_a_shuffled_log_stay_small(tmp_path, monkeypatch, most_ids):
-    monkeypatch.setattr(log_module, "_MOST_IDS", most_ids)
+    monkeypatch.setattr(survey, "_MOST_IDS", most_ids)
     log = clean_log(200)
     log.sample(frac=1, random_state=0).to_parquet(tmp_path / "log.parquet", row_group_size=50)
     with open_log(tmp_path, Settings()) as opened:

@@ -5,6 +5,7 @@ import signal
 import socket
 from functools import partial
 
+import pandas as pd
 import pytest
 
 from darwo.errors import InputError, StoreError
@@ -16,7 +17,7 @@ from darwo.tables import workers
 from darwo.tables.log import open_log
 from darwo.tables.score import score_log
 from tests.projects import plain_model
-from tests.tables.logs import assert_holds, clean_log
+from tests.tables.logs import assert_holds, clean_log, read_log
 
 distributed = pytest.importorskip("distributed")
 
@@ -57,6 +58,19 @@ def test_faults_equal_the_local_ones(address, log):
             list(opened.map(len, "Checking"))
         messages.add(str(caught.value))
     assert len(messages) == 1
+
+
+def test_orders_and_a_window_reach_the_workers(address, log, tmp_path):
+    LOG[LOG["ptr"] > 0.1][["impression_id", "item_id"]].to_csv(tmp_path / "orders.csv")
+    late = clean_log(203, seed=1).query("impression_id >= '0200'")
+    for time, rows in late.groupby("timestamp"):
+        path = log / f"{time:%Y-%m-%d/%H%M}30-0a1b.parquet"
+        path.parent.mkdir()
+        rows.to_parquet(path)
+    options = {"scheduler": address, "outcomes": tmp_path / "orders.csv", "since": "150d"}
+    recent = LOG[LOG["impression_id"] >= "0052"]
+    expected = [recent.assign(purchased=(recent["ptr"] > 0.1) * 1), late.assign(purchased=0)]
+    assert_holds(read_log(log, Settings(), **options), pd.concat(expected))
 
 
 def test_a_worker_killed_midway_loses_nothing(address, log, tmp_path):

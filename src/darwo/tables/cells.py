@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from darwo.ranking.model import Ints
-from darwo.tables.findings import ORIGIN, Mask
+from darwo.tables.findings import ORIGIN, Fault, Mask
 
 Cells: TypeAlias = pa.Table
 """Some rows of one file: the wanted columns under darwo's names, and each row's origin."""
@@ -22,6 +22,16 @@ HEADER_ROWS = 50
 """How far down a file the header may be."""
 
 
+class Chunk(NamedTuple):
+    """Neighbouring rows of a log, which any worker can load."""
+
+    file_index: int
+    rows: int
+    schema: pa.Schema
+    load: Callable[[list[str], bool], Cells]
+    """Takes the columns' names, and whether context repeats enough to be read as codes."""
+
+
 @dataclass(frozen=True)
 class Selection:
     """Where a file has the wanted columns."""
@@ -30,6 +40,9 @@ class Selection:
     constants: dict[str, str | None]
     """Those that its folders' names give."""
     is_decision_log: bool
+    unused: list[str]
+    faults: list[tuple[Fault, str | None]]
+    """Each with its column. One with none lies in the settings."""
 
     def cells(self, column_at: Callable[[int], Any], origins: Sequence[int] | Ints) -> Cells:
         columns = {name: column_at(position) for name, position in self.positions.items()}
@@ -39,7 +52,7 @@ class Selection:
         return pa.table(columns | {ORIGIN: pa.array(origins, pa.int64())}, metadata=metadata)
 
 
-def is_decision_log(cells: Cells) -> bool:
+def is_decision_log(cells: Cells | Chunk) -> bool:
     return DECISION_LOG_KEY in (cells.schema.metadata or {})
 
 

@@ -11,9 +11,13 @@ from darwo.ranking.columns import MODEL_VERSION, POSITION, SAMPLE_WEIGHT, Column
 from darwo.settings.schema import Settings
 from darwo.tables.cells import Selection
 from darwo.tables.findings import ORIGIN, Fault, Findings, quoted
+from darwo.tables.sources import File, Frame
 
 _DECISION_HEADINGS = {"impression_id", "arm", "model_version", "source", "weight", "bonus"}
 """By these, a decision log is known even after a trip through a warehouse or a DataFrame."""
+
+Folders = tuple[tuple[str, str | None], ...]
+"""The names and values in a path such as marketplace=US/."""
 
 
 @dataclass(frozen=True)
@@ -43,40 +47,51 @@ class Wanted:
         return next((at for column in named for at in self._matches(column, headings)), None)
 
     def select(
-        self,
-        headings: Sequence[str],
-        findings: Findings,
-        file: int = 0,
-        partition: Mapping[str, str | None] | None = None,
-        is_decision_log: bool = False,
+        self, file: File | Frame, headings: Sequence[str], findings: Findings, marked: bool = False
     ) -> Selection:
-        """Find the columns in a file, or else among the names of its folders."""
-        is_decision_log = is_decision_log or _DECISION_HEADINGS.issubset(headings)
+        """Find the columns in a file, or else among the names of its folders.
+
+        `marked` says that the file calls itself a decision log.
+        """
+        key = (tuple(headings), tuple(file.partition.items()), marked)
+        if key not in self._selections:
+            self._selections[key] = self._select(*key)
+        selection = self._selections[key]
+        findings.ignored |= dict.fromkeys(filter(None, selection.unused))
+        for fault, column in selection.faults:
+            findings.add_file(fault, file.index if column else None, column)
+        return selection
+
+    @cached_property
+    def _selections(self) -> dict[object, Selection]:
+        """Kept, as thousands of files may have the same headings."""
+        return {}
+
+    def _select(self, headings: Sequence[str], folders: Folders, marked: bool) -> Selection:
+        is_decision_log = marked or _DECISION_HEADINGS.issubset(headings)
         if is_decision_log and not self.settings.columns.keys().isdisjoint(headings):
             # The settings describe the team's own files, and must not hide what darwo wrote.
             mapping = {n: h for n, h in self.settings.columns.items() if n not in headings}
             own = replace(self, settings=self.settings.model_copy(update={"columns": mapping}))
-            return own.select(headings, findings, file, partition, is_decision_log)
+            return own._select(headings, folders, is_decision_log)
         positions, constants = {}, {}
-        folders = list((partition or {}).items())
+        faults: list[tuple[Fault, str | None]] = []
         for column in self.columns:
+            name = column.name
             if matches := self._matches(column, headings):
-                positions[column.name] = matches[0]
-            elif in_folders := self._matches(column, [name for name, _ in folders]):
-                constants[column.name] = folders[in_folders[0]][1]
+                positions[name] = matches[0]
+            elif in_folders := self._matches(column, [heading for heading, _ in folders]):
+                constants[name] = folders[in_folders[0]][1]
             if len(matches) > 1:
                 listed = " or ".join(repr(headings[match]) for match in matches)
-                remedy = (
-                    f"Remove one, or name the right one as columns.{column.name} in darwo.toml."
-                )
-                findings.add_file(Fault(f"could be {listed}", remedy), file, column.name)
+                remedy = f"Remove one, or name the right one as columns.{name} in darwo.toml."
+                faults.append((Fault(f"could be {listed}", remedy), name))
         others = {name: i for i, name in enumerate(headings) if i not in positions.values()}
         for column in self.columns:
-            if column.name not in positions | constants:
-                self._report_absent(column, list(others), file, findings)
-        findings.ignored |= dict.fromkeys(filter(None, others))
-        for problem in self._mapping_mistakes(others):
-            findings.add_file(problem, None)
+            is_expected = column.required or self.settings.columns.get(column.name)
+            if is_expected and column.name not in positions | constants:
+                faults.append((self._absence(column, others), column.name))
+        faults += [(fault, None) for fault in self._mapping_mistakes(others)]
         if self.rest:
             reserved = {"", ORIGIN, *(column.name for column in self.columns)}
             positions |= {name: i for name, i in others.items() if name not in reserved}
@@ -84,7 +99,7 @@ class Wanted:
             known = {name for name, _ in folders if self.known([name])}
             constants |= {name: value for name, value in folders if name not in reserved | known}
         in_order = dict(sorted(positions.items(), key=lambda pair: pair[1]))
-        return Selection(in_order, constants, is_decision_log)
+        return Selection(in_order, constants, is_decision_log, list(others), faults)
 
     @cached_property
     def _taken(self) -> set[str]:
@@ -120,23 +135,18 @@ class Wanted:
             elif heading in unused and (close := get_close_matches(name, names, 1, 0.8)):
                 yield Fault(what, f"Did you mean columns.{close[0]}?")
 
-    def _report_absent(
-        self, column: Column, others: list[str], file: int, findings: Findings
-    ) -> None:
+    def _absence(self, column: Column, others: Iterable[str]) -> Fault:
         mapped = self.settings.columns.get(column.name)
+        keys = {_key(heading): heading for heading in others if heading}
+        close = get_close_matches(_key(mapped or column.name), keys, n=1, cutoff=0.75)
+        guess = keys[close[0]] if close else "your heading"
+        remedy = f'Add it, or put columns.{column.name} = "{guess}" in darwo.toml.'
+        if "%" in guess:
+            remedy += " If 6 there means 6%, list it in reading.percent_columns."
+        if keys:
+            remedy += f" Unused headings: {quoted(list(keys.values()))}."
         absent = f"is missing, and so is {mapped!r}" if mapped else "is missing"
-        if column.required:
-            keys = {_key(heading): heading for heading in others if heading}
-            close = get_close_matches(_key(mapped or column.name), keys, n=1, cutoff=0.75)
-            guess = keys[close[0]] if close else "your heading"
-            remedy = f'Add it, or put columns.{column.name} = "{guess}" in darwo.toml.'
-            if "%" in guess:
-                remedy += " If 6 there means 6%, list it in reading.percent_columns."
-            if keys:
-                remedy += f" Unused headings: {quoted(list(keys.values()))}."
-            findings.add_file(Fault(absent, remedy), file, column.name)
-        elif mapped:
-            findings.add_file(Fault(absent), file, column.name)
+        return Fault(absent, remedy if column.required else "")
 
 
 def for_scoring(settings: Settings) -> Settings:

@@ -126,7 +126,6 @@ def _check_quotes(table: pa.Table, delimiter: str, findings: Findings) -> None:
 
 def _check_last_line(file: File, head: bytes, findings: Findings) -> None:
     """A compressed file has a checksum. In a plain one, this is the only sign of a cut."""
-    fs, path = file.location.fs, file.location.path
-    is_plain = fs.cat_file(path, 0, 4) == head[:4]
-    if is_plain and not re.search(rb"[\r\n]", fs.cat_file(path, -2)):
+    end = file.location.fs.cat_file(file.location.path, -2)
+    if file.magic() == head[:4] and not re.search(rb"[\r\n]", end):
         findings.add_file(_NO_LAST_LINE_END, file.index)

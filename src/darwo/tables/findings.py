@@ -1,6 +1,7 @@
 """What is wrong with a table, gathered from all its parts so that it can be told at once."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -79,7 +80,7 @@ class Findings:
     """Faults and notes. Its size does not grow with the number of rows that have them."""
 
     def __init__(self) -> None:
-        self._tallies: dict[tuple[Fault, str | None], Tally] = {}
+        self._tallies: dict[tuple[Fault, str | None], Tally] = defaultdict(Tally)
         self.ignored: dict[str, None] = {}
         """The headings that matched no column, in order."""
 
@@ -88,10 +89,10 @@ class Findings:
         return any(problem.remedy for problem, _ in self._tallies)
 
     def add_file(self, problem: Fault, file: int | None, column: str | None = None) -> None:
-        self._tally(problem, column).add(0, [] if file is None else [file], [])
+        self._tallies[problem, column].add(0, [] if file is None else [file], [])
 
     def add_line(self, problem: Fault, origin: int, text: str) -> None:
-        self._tally(problem, None).add(1, [origin >> ROW_BITS], [Example(origin, _short(text))])
+        self._tallies[problem, None].add(1, [origin >> ROW_BITS], [Example(origin, _short(text))])
 
     def add_rows(
         self,
@@ -105,16 +106,16 @@ class Findings:
         rows = np.flatnonzero(marked)
         if not len(rows):
             return
-        origins = table[ORIGIN].to_numpy()[rows]
+        origins, shown = table[ORIGIN].to_numpy()[rows], (column, "impression_id")
         examples = [
-            Example(row[ORIGIN], _short(row.get(column)), _short(row.get("impression_id")))
-            for row in (_row(table, index) for index in rows[np.argsort(origins)[:_EXAMPLES]])
+            Example(int(origins[at]), *(_cell(table, name, rows[at]) for name in shown))
+            for at in np.argsort(origins)[:_EXAMPLES]
         ]
         count = len(rows) if sizes is None else int(sizes[rows].sum())
-        self._tally(problem, column).add(count, np.unique(origins >> ROW_BITS).tolist(), examples)
+        self._tallies[problem, column].add(count, np.unique(origins >> ROW_BITS).tolist(), examples)
 
     def add(self, problem: Fault, column: str | None, tally: Tally) -> None:
-        self._tally(problem, column).add(tally.rows, tally.files, tally.examples)
+        self._tallies[problem, column].add(tally.rows, tally.files, tally.examples)
 
     def pop(self, problem: Fault, column: str | None) -> Tally:
         return self._tallies.pop((problem, column), Tally())
@@ -151,9 +152,6 @@ class Findings:
         for note in self.listed(names)[1]:
             logging.getLogger("darwo").warning("Note: %s", note)
 
-    def _tally(self, problem: Fault, column: str | None) -> Tally:
-        return self._tallies.setdefault((problem, column), Tally())
-
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -171,22 +169,15 @@ def file_and_row(origin: Any) -> tuple[Any, Any]:
 
 def _placed(example: Example, names: Sequence[str]) -> dict[str, Any]:
     file, row = file_and_row(example.origin)
-    return {
-        "file": names[file],
-        "row": row,
-        "value": example.value,
-        "impression_id": example.impression_id,
-    }
+    _, value, owner = example
+    return {"file": names[file], "row": row, "value": value, "impression_id": owner}
 
 
-def _row(table: pa.Table, index: int) -> dict[str | None, Any]:
-    def cell(column: pa.ChunkedArray) -> Any:
-        try:
-            return column[index].as_py()
-        except (ValueError, OverflowError):  # Such as a date past the year 9999.
-            return None
-
-    return {name: cell(table[name]) for name in table.column_names}
+def _cell(table: pa.Table, column: str | None, row: int) -> str:
+    try:
+        return _short(table[column][row].as_py()) if column in table.column_names else ""
+    except (ValueError, OverflowError):  # Such as a date past the year 9999.
+        return ""
 
 
 def _short(value: object) -> str:

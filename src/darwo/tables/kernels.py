@@ -43,7 +43,8 @@ def combined(keys: Hashes, ids: pa.Array) -> Hashes:
 
 def repeats(ids: pa.Array, offsets: Ints) -> Ints:
     """Pairs of rows: one whose id came earlier in the same impression, and the first with it."""
-    keys = combined(np.arange(len(offsets) - 1, dtype=np.uint64).repeat(np.diff(offsets)), ids)
+    keys = hashes(ids)
+    keys += np.arange(len(offsets) - 1, dtype=np.uint64).repeat(np.diff(offsets))
     in_order = np.sort(keys)
     if (in_order[1:] != in_order[:-1]).all():
         return np.empty((0, 2), np.int64)

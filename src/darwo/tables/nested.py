@@ -36,7 +36,7 @@ def cells_of(
     column_at = cache(column_at)
 
     def selected(names: Sequence[str], values_at: Callable[[int], Any], rows: Any) -> Cells:
-        return wanted.select(names, findings, file.index, file.partition).cells(values_at, rows)
+        return wanted.select(file, names, findings).cells(values_at, rows)
 
     ids = wanted.position_of("item_id", headings)
     has_lists = ids is not None and _is_list(column_at(ids).type)

@@ -15,7 +15,8 @@ from darwo.tables.cells import Cells, with_column
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import NO_ROWS, ORIGIN, Fault, Findings, file_and_row
 from darwo.tables.formats import read_cells
-from darwo.tables.sources import File, Frame, Source, list_files
+from darwo.tables.listing import list_files
+from darwo.tables.sources import File, Frame, Source
 from darwo.tables.values import converted, shown_date_orders, with_date_order
 
 FILE, ROW = "_file", "_row"

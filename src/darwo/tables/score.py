@@ -21,8 +21,9 @@ from darwo.settings.schema import Settings
 from darwo.tables.columns import for_scoring
 from darwo.tables.findings import Findings
 from darwo.tables.grouping import id_order_key
+from darwo.tables.listing import list_files
 from darwo.tables.log import Log, open_log
-from darwo.tables.sources import File, Location, PathOrUrl, Source, list_files, members, shown
+from darwo.tables.sources import File, Location, PathOrUrl, Source, members, shown
 from darwo.tables.write import write_table, writer_for
 
 _KEY = "id_order"

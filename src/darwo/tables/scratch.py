@@ -57,7 +57,7 @@ def write(
     location: Location, parts: Sequence[pa.Table | pa.RecordBatch], compress: bool = True
 ) -> None:
     codec = "lz4" if compress else None
-    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False, unify_dictionaries=True)
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
     try:
         with (
             location.open("wb") as raw,
@@ -78,11 +78,10 @@ def read(location: Location, names: Collection[str] = ()) -> pa.Table:
         return pa.ipc.open_file(raw, options=options).read_all()
 
 
-def read_batch(location: Location, index: int) -> list[pa.RecordBatch]:
-    """The one batch, or none if the file is empty."""
+def read_batch(location: Location, index: int) -> pa.RecordBatch:
     with location.open() as raw:
-        reader = pa.ipc.open_file(raw, options=pa.ipc.IpcReadOptions(use_threads=False))
-        return [reader.get_batch(index)] if reader.num_record_batches else []
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        return pa.ipc.open_file(raw, options=options).get_batch(index)
 
 
 def _remove(folder: Location) -> None:

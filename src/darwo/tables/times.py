@@ -12,7 +12,7 @@ from darwo.ranking.model import Floats
 from darwo.tables.findings import Fault
 from darwo.tables.numbers import NULL_WORDS, Problems, floats
 
-NOT_A_TIME = Fault(
+_NOT_A_TIME = Fault(
     "is not a time from 1970 to 2199",
     "Use ISO text such as 2026-03-04T10:00:00Z, or seconds or milliseconds since 1970.",
 )
@@ -60,7 +60,13 @@ def times(cells: pa.Array, order: str | None) -> tuple[Floats, Problems]:
         values = np.where(is_count > 0, _from_count(values), values)
     either = values == _EITHER_ORDER
     wrong = ((values < 0) | (values >= _END)) & ~either
-    return values, {NOT_A_TIME: wrong, _AMBIGUOUS: either, _EARLY: early}
+    return values, {_NOT_A_TIME: wrong, _AMBIGUOUS: either, _EARLY: early}
+
+
+def valid_times(cells: pa.Array, order: str | None) -> Floats:
+    """NaN where a time is missing or faulty."""
+    values, problems = times(cells, order)
+    return np.where(problems[_NOT_A_TIME] | problems[_AMBIGUOUS], np.nan, values)
 
 
 def _from_count(counts: Floats) -> Floats:

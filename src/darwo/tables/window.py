@@ -1,25 +1,21 @@
-"""The recent part of a log, and the files that need not be opened to read it."""
+"""The recent part of a log."""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from darwo.errors import InputError
-from darwo.ranking.columns import LOG_COLUMNS, TIMESTAMP
+from darwo.ranking.columns import TIMESTAMP
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Floats
 from darwo.settings.reading import ReadingSettings
-from darwo.settings.schema import Settings
 from darwo.tables.cells import Cells, plain
-from darwo.tables.columns import Wanted
-from darwo.tables.parquet import latest_in_footer
-from darwo.tables.sources import DATED_FILE, DATED_FOLDER, File, Location
-from darwo.tables.times import EPOCH, micros_of, times
+from darwo.tables.times import EPOCH, micros_of, valid_times
 
 Since: TypeAlias = timedelta | datetime
 """A span that counts back from a log's last impression, or a time. One with no zone is UTC."""
@@ -62,7 +58,7 @@ class Window:
         return cls(max(micros_of(since), 0))
 
     def __str__(self) -> str:
-        return f"{_moment(self.start):%Y-%m-%d %H:%M} UTC"
+        return f"{EPOCH + timedelta(microseconds=self.start):%Y-%m-%d %H:%M} UTC"
 
     @property
     def read_from(self) -> float:
@@ -70,7 +66,7 @@ class Window:
 
     def rows(self, cells: Cells, reading: ReadingSettings) -> Cells:
         """Without the rows that are surely too early. One with a faulty time stays."""
-        early = _valid_times(cells, reading) < self.read_from
+        early = times_of(cells, reading) < self.read_from
         return cells.filter(~early) if early.any() else cells
 
     def impressions(self, part: Impressions) -> Impressions:
@@ -79,41 +75,8 @@ class Window:
         return part.take(np.flatnonzero(part.timestamp >= self.start))
 
 
-def latest_time(cells: Cells, reading: ReadingSettings) -> float:
-    return float(np.fmax.reduce(_valid_times(cells, reading), initial=0))
-
-
-def oldest_name(since: Since, folder: Location) -> str:
-    """In a decision log, the name before which no file can matter. Elsewhere, "".
-
-    Its files are named for the time of writing, which is after the time of every row.
-    """
-    for day in sorted(filter(DATED_FOLDER.fullmatch, folder.names()), reverse=True)[:3]:
-        dated = (f"{day}/{name}" for name in (folder / day).names())
-        for name in sorted(filter(DATED_FILE.fullmatch, dated), reverse=True)[:20]:
-            if latest := latest_in_footer(File(0, name, folder / name, ""), _own_columns()):
-                oldest = _name_at(Window.of(since, latest).read_from)
-                return min(oldest, name) if _name_at(latest) <= name else ""
-    return ""
-
-
-def _own_columns() -> Wanted:
-    return Wanted(LOG_COLUMNS, Settings())
-
-
-def _name_at(micros: float) -> str:
-    return f"{_moment(micros):%Y-%m-%d/%H%M%S}"
-
-
-def _moment(micros: float) -> datetime:
-    return (EPOCH + timedelta(microseconds=micros)).astimezone(UTC)
-
-
-def _valid_times(cells: Cells, reading: ReadingSettings) -> Floats:
+def times_of(cells: Cells, reading: ReadingSettings) -> Floats:
     """NaN where a time is missing or faulty."""
-    if TIMESTAMP.name in cells.column_names:
-        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            values, problems = times(plain(cells[TIMESTAMP.name]), reading.date_order)
-            faulty = np.logical_or.reduce([rows for one, rows in problems.items() if one.remedy])
-            return np.where(faulty, np.nan, values)
+    with suppress(KeyError, pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return valid_times(plain(cells[TIMESTAMP.name]), reading.date_order)
     return np.full(len(cells), np.nan)
