@@ -124,16 +124,13 @@ class Wanted:
         return []
 
     def _mapping_mistakes(self, unused: Collection[str]) -> Iterator[Fault]:
-        """The settings cannot tell, as each kind of table has columns of its own."""
+        """Other names may be columns of another kind of table, so these are the sure ones."""
         names = [column.name for column in self.columns]
         for name, heading in self.settings.columns.items():
-            what = f"columns.{name} in darwo.toml is not a column of darwo's"
-            if name in names:
-                continue
-            if name in unused and heading in names:
-                yield Fault(what, f'Did you mean columns.{heading} = "{name}"?')
-            elif heading in unused and (close := get_close_matches(name, names, 1, 0.8)):
-                yield Fault(what, f"Did you mean columns.{close[0]}?")
+            is_swapped = name in unused and heading in names
+            is_misspelt = heading in unused and get_close_matches(name, names, 1, 0.8)
+            if name not in names and (is_swapped or is_misspelt):
+                yield _unknown_name(name, heading, names)
 
     def _absence(self, column: Column, others: Iterable[str]) -> Fault:
         mapped = self.settings.columns.get(column.name)
@@ -160,11 +157,14 @@ def check_column_names(mapping: Mapping[str, str], known: Iterable[str]) -> None
     names = sorted(set(known))
     for name, heading in mapping.items():
         if name not in names:
-            close = get_close_matches(name.casefold(), names, 1)
-            remedy = f"Did you mean columns.{close[0]}?" if close else "Remove it."
-            if heading in names:
-                remedy = f'Did you mean columns.{heading} = "{name}"?'
-            raise InputError(f"columns.{name} in darwo.toml is not a column of darwo's. {remedy}")
+            raise InputError(". ".join(_unknown_name(name, heading, names)))
+
+
+def _unknown_name(name: str, heading: str, names: list[str]) -> Fault:
+    close = get_close_matches(name.casefold(), names, 1)
+    meant = f'{heading} = "{name}"' if heading in names else close and close[0]
+    remedy = f"Did you mean columns.{meant}?" if meant else "Remove it."
+    return Fault(f"columns.{name} in darwo.toml is not a column of darwo's", remedy)
 
 
 @lru_cache(maxsize=64)

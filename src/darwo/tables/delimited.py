@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -35,13 +34,10 @@ _OPEN_QUOTE = Fault(
 _NO_LAST_LINE_END = Fault("has no line end after its last row, so that row may be cut short")
 
 
-def encoding_of(head: bytes, wanted: Wanted) -> str:
-    return wanted.settings.reading.encoding or json.detect_encoding(head)
-
-
-def read_delimited(file: File, head: bytes, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
-    encoding = encoding_of(head, wanted)
-    headings, delimiter, above = _header(head.decode(encoding, errors="replace"), wanted)
+def read_delimited(
+    file: File, encoding: str, head: str, wanted: Wanted, findings: Findings
+) -> Iterator[Cells]:
+    headings, delimiter, above = _header(head, wanted)
     skipped: list[int] = []
 
     def skip(row: pa.csv.InvalidRow) -> str:
@@ -82,7 +78,10 @@ def read_delimited(file: File, head: bytes, wanted: Wanted, findings: Findings) 
             cells = cells_of(file, headings, partial(_text, table), origins, wanted, findings)
             metadata = (cells.schema.metadata or {}) | {DELIMITER: delimiter}
             yield cells.replace_schema_metadata(metadata)
-    _check_last_line(file, head, findings)
+    # A compressed file has a checksum. In a plain one, this is the only sign of a cut.
+    end = file.location.fs.cat_file(file.location.path, -2)
+    if not file.codec() and not re.search(rb"[\r\n]", end):
+        findings.add_file(_NO_LAST_LINE_END, file.index)
 
 
 def _header(text: str, wanted: Wanted) -> tuple[list[str], str, int]:
@@ -122,10 +121,3 @@ def _check_quotes(table: pa.Table, delimiter: str, findings: Findings) -> None:
             taken &= marked(pc.match_substring_regex(column, swallowed))
             taken &= ~marked(pc.match_substring_regex(column, r"(?s)^[\[{].*[\]}]\s*$"))  # JSON.
             findings.add_rows(_OPEN_QUOTE, None, table, taken)
-
-
-def _check_last_line(file: File, head: bytes, findings: Findings) -> None:
-    """A compressed file has a checksum. In a plain one, this is the only sign of a cut."""
-    end = file.location.fs.cat_file(file.location.path, -2)
-    if file.magic() == head[:4] and not re.search(rb"[\r\n]", end):
-        findings.add_file(_NO_LAST_LINE_END, file.index)

@@ -1,5 +1,6 @@
 """Any file as batches of cells. Its first bytes say what it is, whatever its name."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,13 +11,14 @@ import pyarrow as pa
 from darwo.frameworks import cause_of
 from darwo.tables.cells import Cells, array_of
 from darwo.tables.columns import Wanted
-from darwo.tables.delimited import encoding_of, read_delimited
+from darwo.tables.delimited import read_delimited
 from darwo.tables.findings import ROW_BITS, Fault, Findings
 from darwo.tables.nested import cells_of
 from darwo.tables.parquet import is_parquet, read_parquet
 from darwo.tables.records import read_json, read_workbook
 from darwo.tables.sources import File, Frame
 
+_JSON = re.compile(r"\s*(\[\s*)?\{")
 _ENCODING = Fault(
     "is not UTF-8, or not in the encoding that the settings name",
     'Save it as UTF-8, or set reading.encoding in darwo.toml, such as "cp1252".',
@@ -35,18 +37,18 @@ def read_cells(file: File | Frame, wanted: Wanted, findings: Findings) -> Iterat
         if is_parquet(file):
             yield from read_parquet(file, wanted, findings)
             return
-        head = file.head()
-        text = head.decode(encoding_of(head, wanted), errors="replace").lstrip()
+        with file.stream() as stream:
+            head = stream.read(1 << 18)
+        encoding = wanted.settings.reading.encoding or json.detect_encoding(head)
+        text = head.decode(encoding, errors="replace")
         if head.startswith(b"PK\x03\x04"):
-            batches = read_workbook(file, wanted, findings)
-        elif re.match(r"\{|\[\s*\{", text) or file.name.lower().endswith((".jsonl", ".ndjson")):
-            batches = read_json(file, head, wanted, findings)
-        elif "\0" in text[:32]:
+            yield from read_workbook(file, wanted, findings)
+        elif _JSON.match(text) or file.name.lower().endswith((".jsonl", ".ndjson")):
+            yield from read_json(file, encoding, text, wanted, findings)
+        elif "\0" in text.lstrip()[:32]:
             findings.add_file(_NOT_A_TABLE, file.index)
-            return
-        else:
-            batches = read_delimited(file, head, wanted, findings) if text else iter(())
-        yield from batches
+        elif text.strip():
+            yield from read_delimited(file, encoding, text, wanted, findings)
 
 
 def frame_cells(frame: Frame, wanted: Wanted, findings: Findings) -> Cells:

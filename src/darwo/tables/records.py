@@ -14,7 +14,6 @@ import msgspec
 
 from darwo.tables.cells import HEADER_ROWS, Cells, array_of
 from darwo.tables.columns import Wanted
-from darwo.tables.delimited import encoding_of
 from darwo.tables.findings import Fault, Findings
 from darwo.tables.nested import cells_of
 from darwo.tables.sources import File
@@ -26,12 +25,13 @@ _NOT_AN_OBJECT = Fault(
 )
 
 
-def read_json(file: File, head: bytes, wanted: Wanted, findings: Findings) -> Iterator[Cells]:
+def read_json(
+    file: File, encoding: str, head: str, wanted: Wanted, findings: Findings
+) -> Iterator[Cells]:
     """Arrow's JSON reader is not used, as it turns long ids into floats and refuses mixed ones."""
-    encoding = encoding_of(head, wanted)
     with file.stream() as stream:
         text = io.TextIOWrapper(stream, encoding)
-        is_array = head.decode(encoding, errors="replace").lstrip().startswith("[")
+        is_array = head.lstrip().startswith("[")
         batches = iter(partial(text.readlines, _BATCH_CHARACTERS), [])
         first = file.origin + 1
         for batch in [list(map(json.dumps, json.load(text)))] if is_array else batches:
@@ -89,9 +89,7 @@ def _header(sheet: Any, wanted: Wanted) -> tuple[int, list[str]]:
     """The header's row number, and its headings."""
     sheet.reset_dimensions()  # Or one far-off formatted cell would make every row up to it.
     rows = map(_filled, sheet.iter_rows(max_row=HEADER_ROWS))
-    top = [[str(row.get(at, "")) for at in range(max(row, default=0) + 1)] for row in rows] or [
-        [""]
-    ]
+    top = [[str(row.get(at, "")) for at in range(max(row, default=0) + 1)] for row in [*rows, {}]]
     at = wanted.header_among(top)
     return at + 1, top[at]
 

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -98,17 +97,13 @@ class File:
         with self.location.open() as raw:
             return bytes(raw.read(4))
 
-    @contextmanager
-    def stream(self) -> Iterator[Any]:
-        """The file's bytes, decompressed."""
+    def codec(self) -> str | None:
         start = self.magic()
-        codec = next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
-        with self.location.open() as raw:
-            yield pa.input_stream(raw, compression=codec)
+        return next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
 
-    def head(self) -> bytes:
-        with self.stream() as stream:
-            return bytes(stream.read(1 << 18))
+    def stream(self) -> pa.NativeFile:
+        """The file's bytes, decompressed."""
+        return pa.input_stream(self.location.open(), compression=self.codec())
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,9 +21,10 @@ TIME = pa.timestamp("us", "UTC")
 
 _EMPTY = Fault("is empty", "Fill it in, or remove these rows.")
 _NOT_A_FLAG = Fault("is neither true nor false", "Use 1 and 0, or true and false.")
-_INFINITE = Fault("is infinite", "Correct these values.")
-_FLAGS = dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y"], 1.0)
-_FLAGS |= dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n"], 0.0)
+_CORRECT = "Correct these values."
+_INFINITE = Fault("is infinite", _CORRECT)
+_FLAGS = dict.fromkeys(["1,0", "true", "t", "yes", "y"], "1")
+_FLAGS |= dict.fromkeys(["0,0", "false", "f", "no", "n"], "0")
 
 
 def with_date_order(reading: ReadingSettings, shown: set[str]) -> ReadingSettings:
@@ -142,9 +143,7 @@ class _Reader:
 def _counts(cells: pa.Array) -> tuple[Floats, Problems]:
     if cells.type == pa.string():
         words = pc.index_in(pc.ascii_lower(cells), pa.array(list(_FLAGS)))
-        spelt = pc.if_else(words.is_valid(), pa.array(_FLAGS.values()).take(words), np.nan)
-        values, problems = numbers(pc.if_else(words.is_valid(), "0", cells), ".", None)
-        return np.where(marked(words.is_valid()), floats(spelt), values), problems
+        cells = pc.coalesce(pa.array(_FLAGS.values()).take(words), cells)
     return numbers(cells, ".", None)
 
 
@@ -159,17 +158,11 @@ def _out_of_range(values: Floats, column: Column) -> Problems:
     least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if low <= least and most <= high and -np.inf < least and most < np.inf:
         return {}
-    remedy = "Correct these values."
-    finite = np.isfinite(values)
-    too_high = Fault(f"is above {high:g}", remedy)
-    if column.kind == "rate":
-        too_high = too_high._replace(
-            remedy="Write a fraction, as 0.06, or 6%. If the whole column is in percent, put "
-            f'reading.percent_columns = ["{column.name}"] in darwo.toml.'
-        )
-    return {
-        _INFINITE: np.isinf(values),
-        Fault("is not above 0" if 0 < low < 1e-300 else f"is below {low:g}", remedy): finite
-        & (values < low),
-        too_high: finite & (values > high),
-    }
+    too_low = Fault("is not above 0" if 0 < low < 1e-300 else f"is below {low:g}", _CORRECT)
+    as_percent = (
+        "Write a fraction, as 0.06, or 6%. If the whole column is in percent, put "
+        f'reading.percent_columns = ["{column.name}"] in darwo.toml.'
+    )
+    too_high = Fault(f"is above {high:g}", as_percent if column.kind == "rate" else _CORRECT)
+    finite = np.where(np.isinf(values), np.nan, values)
+    return {_INFINITE: np.isinf(values), too_low: finite < low, too_high: finite > high}
