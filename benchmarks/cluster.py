@@ -1,5 +1,6 @@
 """What a billion candidates cost to score: in threads, and on a Dask cluster on loopback."""
 
+import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ from darwo.project import Project
 from darwo.registry.models import Registry
 from darwo.tables.score import score_log
 
-IMPRESSIONS = 100_000
+IMPRESSIONS = 40_000
 LOOPBACK = {
     "host": "127.0.0.1",
     "dashboard_address": "127.0.0.1:0",
@@ -25,21 +26,21 @@ def cpu_seconds(client):
     return time.process_time() + sum(client.run(time.process_time).values())
 
 
-def main():
+def main(impressions):
     with (
         tempfile.TemporaryDirectory() as name,
         LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         folder = Path(name)
-        darwo(folder, "train", simulated(folder, 5000))
+        darwo(folder, "train", simulated(folder, 1000))
         project = Project.open(folder)
         model, out = Registry(project).load("1"), folder / "scores.parquet"
         places = {"Threads": None, "Dask, 2 workers": cluster.scheduler_address}
         for scheduler in places.values():  # Load the kernels everywhere.
             score_log(model, "1", folder / "log.parquet", out, project.settings, scheduler)
 
-        logs = {"Grouped": simulated(folder, IMPRESSIONS), "Shuffled": folder / "shuffled.parquet"}
+        logs = {"Grouped": simulated(folder, impressions), "Shuffled": folder / "shuffled.parquet"}
         shuffle(*map(str, (*logs.values(), folder / "sort")))
         billions = pq.read_metadata(logs["Grouped"]).num_rows / 1e9
         first = None
@@ -56,4 +57,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--impressions", type=int, default=IMPRESSIONS)
+    main(parser.parse_args().impressions)

@@ -1,6 +1,6 @@
 """Time and peak memory of the commands that stream a log, as whole processes.
 
-The larger log has a million impressions by default, and needs about 40 GB of temporary disk.
+With --impressions 1000000, the larger log needs about 40 GB of temporary disk.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ import duckdb
 
 from darwo.ranking.columns import LOG_COLUMNS
 
+IMPRESSIONS = 30_000
 # Streaming is the quickest way for PyArrow to read a large file, and so the hardest peer.
 READ = """
 import sys, pyarrow.parquet as pq
@@ -74,9 +76,9 @@ def costs(folder, impressions):
     yield "`score`, rows shuffled", darwo(folder, "score", shuffled, *score)
 
 
-def main(impressions=1_000_000):
+def main(impressions):
     with tempfile.TemporaryDirectory() as folder:  # Compile the kernels first.
-        dict(costs(Path(folder), 1000))
+        dict(islice(costs(Path(folder), 1000), 4))
     print("| Impressions | Command | Wall, s | CPU, s | Peak memory, GiB | CPU against a tenth |")
     print("|--:|---|--:|--:|--:|--:|")
     tenth = {}
@@ -100,5 +102,5 @@ def main(impressions=1_000_000):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--impressions", type=int, default=1_000_000)
+    parser.add_argument("--impressions", type=int, default=IMPRESSIONS)
     main(parser.parse_args().impressions)

@@ -153,6 +153,7 @@ def test_a_spark_folder_has_partition_columns_and_markers(tmp_path, caplog):
     pq.write_to_dataset(pa.Table.from_pandas(LOG), tmp_path, ["marketplace", "seed_item_id"])
     for marker in ("_SUCCESS", ".part-0.crc", "_temporary/0/part-1.parquet", "a_$folder$"):
         saved(tmp_path, marker, b"junk")
+    saved(tmp_path, "lost+found/12", b"junk")
     saved(tmp_path, "part-empty.csv", b"")
     saved(tmp_path, "README.md", b"An export")
     assert_holds(read(tmp_path), LOG)

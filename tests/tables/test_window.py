@@ -53,6 +53,16 @@ def test_a_decision_logs_old_files_are_not_opened(tmp_path):
         assert len(log.names) == 8
 
 
+def test_small_files_keep_their_own_rows_and_names(tmp_path):
+    (day := tmp_path / "2026-05-01").mkdir()
+    for second, (_, rows) in enumerate(LOG[::-1].groupby("timestamp", sort=False)):
+        rows.to_parquet(day / f"0000{second:02}-0a1b.parquet")  # The newest rows come first.
+    assert_holds(since(tmp_path / "*/*.parquet"), RECENT)
+    RECENT[-1:].assign(impression_id="new", ptr=2.0).to_parquet(day / "000005-ffff.parquet")
+    with pytest.raises(InputError, match=r"000005-ffff.parquet, column ptr(.|\n)*row 1 "):
+        since(tmp_path / "*/*.parquet")
+
+
 def test_an_impression_is_not_cut_at_the_start():
     log = LOG[LOG["impression_id"] <= "0001"].copy()
     log.loc[0, "timestamp"] -= timedelta(seconds=2)

@@ -103,7 +103,8 @@ class File:
 
     def stream(self) -> pa.NativeFile:
         """The file's bytes, decompressed."""
-        return pa.input_stream(self.location.open(), compression=self.codec())
+        codec = self.codec()
+        return pa.input_stream(self.location.open(), compression=codec)
 
 
 @dataclass(frozen=True, eq=False)
