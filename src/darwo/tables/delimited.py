@@ -79,7 +79,7 @@ def read_delimited(
             metadata = (cells.schema.metadata or {}) | {DELIMITER: delimiter}
             yield cells.replace_schema_metadata(metadata)
     # A compressed file has a checksum. In a plain one, this is the only sign of a cut.
-    end = file.location.fs.cat_file(file.location.path, -2)
+    end = file.location.fs.cat_file(file.location.path, start=-2)
     if not file.codec() and not re.search(rb"[\r\n]", end):
         findings.add_file(_NO_LAST_LINE_END, file.index)
 
