@@ -14,8 +14,10 @@ from darwo.evaluation.outliers import find_outliers
 from darwo.evaluation.shown_ads import ShownAds
 from darwo.feature_repo.history import Observed
 from darwo.ranking.impressions import Impressions
-from darwo.ranking.model import Model
+from darwo.ranking.model import Correction, Model
 from darwo.ranking.shown import served_by_darwo
+from darwo.registry.corrections import load_evidence
+from darwo.registry.tracking import Tracking
 from darwo.settings.schema import Settings
 from darwo.settings.todays_ranking import assumed_ranking
 from darwo.tables.log import open_log
@@ -23,9 +25,11 @@ from darwo.tables.sources import Source
 from darwo.training import sampling
 from darwo.training.problem import Problem
 from darwo.training.survey import Survey
-from darwo.training.today import SegmentToday, find_ranking
+from darwo.training.today import SegmentToday, find_ranking, unused_settings
 
 _MOST_MARKETPLACES = 1000
+_ENOUGH_TO_REPLACE = 0.1
+"""The share of a correction's purchases that it takes to fit another in its place."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,12 @@ def load_dataset(
     outcomes: Source | None = None,
     since: str | None = None,
     serving: Model | None = None,
+    tracking: Tracking | None = None,
 ) -> Dataset:
-    """`serving` is the model in service, whose baseline stands for the rows that darwo ranked."""
+    """`serving` is the model in service, whose baseline stands for the rows that darwo ranked.
+
+    Its correction stays where the log has too few purchases, with its evidence from `tracking`.
+    """
     assumed = assumed_ranking(settings)
     known = replace(assumed, strips=(serving.strips if serving else {}) | assumed.strips)
     with open_log(source, settings, scheduler, outcomes, since) as log:
@@ -90,14 +98,22 @@ def load_dataset(
             "Rows with a model_version count as ranked by darwo, so their slates are not the "
             'baseline. If the column is your own, set columns.model_version = "" in darwo.toml.'
         )
-    evidence = None
-    if survey.ads is not None and settings.correct_ptr:
+    notes += unused_settings(settings, today)
+    ads, evidence, correction = survey.ads.with_blanks_unsold() if survey.ads else None, None, None
+    if ads is not None and settings.correct_ptr:
         with progress.step("Checking ptr against purchases"):
-            evidence = gather_evidence(survey.ads, baseline)
+            evidence = gather_evidence(ads, baseline)
+            correction = correction_of(evidence, baseline) if evidence else None
+    if settings.correct_ptr and serving and (kept := _kept_correction(serving, baseline, evidence)):
+        correction, evidence = kept, load_evidence(tracking, kept) if tracking else None
+        notes.append(
+            "This log has too few purchases to replace the correction to ptr of the model in "
+            "service, so that is kept. To refresh it, give the orders with --outcomes."
+        )
     marketplaces = sorted(set(pc.unique(whole["marketplace"]).to_pylist()) - {""})
     baseline = replace(
         baseline,
-        correction=correction_of(evidence, baseline) if evidence else None,
+        correction=correction,
         marketplaces=tuple(marketplaces[:_MOST_MARKETPLACES]),
     )
     return Dataset(
@@ -105,7 +121,7 @@ def load_dataset(
         holdout=holdout,
         baseline=baseline,
         today=today,
-        ads=survey.ads,
+        ads=ads,
         evidence=evidence,
         observed=survey.observed,
         fingerprint=f"{whole['digest'].to_numpy().sum():016x}",
@@ -113,3 +129,15 @@ def load_dataset(
         candidates=int(whole["size"].to_numpy().sum()),
         notes=notes,
     )
+
+
+def _kept_correction(serving: Model, today: Model, fresh: Evidence | None) -> Correction | None:
+    earlier = serving.correction
+    if earlier is None or (fresh and fresh.purchases >= _ENOUGH_TO_REPLACE * earlier.purchases):
+        return None
+    factors = {
+        name: own
+        for name, own in earlier.slot_factors.items()
+        if serving.strip(name).slot_weights == today.strip(name).slot_weights
+    }
+    return replace(earlier, slot_factors=factors)

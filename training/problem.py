@@ -23,10 +23,8 @@ from darwo.settings.todays_ranking import assumed_ranking
 from darwo.training.calibration.choices import Choices
 from darwo.training.calibration.target import Target
 
-FEWEST_TO_CALIBRATE = 200
+FEWEST_TO_CALIBRATE = 100
 """Impressions. Smaller segments share one set of prices."""
-_FEWEST_SHARING = 100
-"""With fewer impressions than this, those get the mean of the other segments' prices."""
 _MOST_SEGMENTS = 200
 
 
@@ -68,7 +66,7 @@ class Problem:
         sizes, self.traffic = self.by_group(np.c_[shown, shown * self.impressions.weights]).T
         self.target = Target(self.goal, self.by_group(self.baseline.earnings), sizes)
         self.is_calibrated: Mask = np.ones(len(sizes), bool)
-        self.is_calibrated[-1] = not self.segments or sizes[-1] >= _FEWEST_SHARING
+        self.is_calibrated[-1] = not self.segments or sizes[-1] >= FEWEST_TO_CALIBRATE
 
     def on(self, impressions: Impressions) -> "Problem":
         """The same problem on other impressions, such as the held-out ones."""
@@ -94,9 +92,12 @@ class Problem:
         return group_sums(values, self.group, len(self.segments) + 1)
 
     def meets_goal(self, rule: Rule) -> bool:
-        """On these impressions, in every group that is large enough to calibrate."""
-        slack = self.target.slack(self.by_group(self.earnings(rule)))
-        return bool(slack[self.is_calibrated].min() >= 0)
+        return not self.missed_groups(rule)
+
+    def missed_groups(self, rule: Rule) -> list[int]:
+        """Those that are large enough to calibrate, and miss the goal on these impressions."""
+        slack = self.target.slack(self.by_group(self.earnings(rule))).min(axis=1)
+        return list(np.flatnonzero((slack < 0) & self.is_calibrated).tolist())
 
     @staticmethod
     def segment_rule(rule: Rule, key: SegmentKey) -> SegmentRule:

@@ -1,36 +1,38 @@
 """Today's ranking in each placement and marketplace: set, found in the log, kept or assumed."""
 
+from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
 from darwo.errors import InputError
+from darwo.evaluation.baseline import Baseline
+from darwo.evaluation.lifts import group_sums
 from darwo.ranking.batch import batch_of
 from darwo.ranking.impressions import Impressions, codes_of
 from darwo.ranking.logged_weights import weight_ranges
-from darwo.ranking.model import MAX_SLOTS, Floats, Model, Placement, Strip
-from darwo.ranking.shown import served_by_darwo, shown_counts, shown_slates
+from darwo.ranking.model import Model, Strip
+from darwo.ranking.shown import served_by_darwo, shown_counts, shown_slates, slots_shown
 from darwo.settings.schema import Settings
 from darwo.settings.todays_ranking import assumed_ranking, slot_weights_of
+from darwo.training.todays_weights import (
+    FEWEST_SLATES,
+    Weights,
+    check_in_range,
+    found_weights,
+    reproduced_shares,
+)
 
 Origin = Literal["set", "found", "kept", "assumed"]
 """In the settings; in the log's positions; from the model that served the log; or a default."""
 
-_Weights = dict[str | None, float]
-"""By marketplace. None stands for all the others."""
-
 _MOST_PLACEMENTS = 200
-_FEW_UNRANKED = 0.05
-_FEWEST_SLATES = 30
-_RARE = 0.005
-"""Slates that are longer than all but this share do not set the number of slots."""
-_TOO_FEW_WHOLE = 0.1
-"""Where no weight reproduces this share of slates, the weight is found slot by slot."""
-_CLEARLY_MORE = 0.05
-"""The share of its slates by which a marketplace's own weight must do better to be used."""
+_REPRODUCED = 0.98
+"""A weight that gives this share of the logged slates is taken to be the ranker."""
+_FEWEST_FOR_RATIO = 200
 
 
 class SegmentToday(Struct, frozen=True):
@@ -74,10 +76,11 @@ def _find_strip(
     name: str, log: Impressions, settings: Settings, today: Model, earlier: Model | None
 ) -> tuple[Strip, list[SegmentToday]]:
     given, is_darwos, kept = settings.placement(name), served_by_darwo(log), None
-    if earlier and (is_darwos.any() or (name in earlier.strips and log.position is None)):
+    if earlier and (is_darwos.any() or (earlier.strip(name).is_found and log.position is None)):
         kept = earlier.strip(name)
-    is_theirs = (shown_counts(log) > 0) & ~is_darwos
-    if kept and is_theirs.sum() < _FEWEST_SLATES:
+    counts = shown_counts(log)
+    is_theirs = (counts > 0) & ~is_darwos
+    if kept and is_theirs.sum() < FEWEST_SLATES:
         is_theirs[:] = False
 
     slots, slots_origin = _fallback(
@@ -85,61 +88,58 @@ def _find_strip(
     )
     if given.slot_count:
         slots, slots_origin = given.slot_count, "set"
-    elif (is_theirs.any() or not kept) and (shown := _slots_shown(log)):
+    elif shown := slots_shown(counts * (is_theirs if kept or is_theirs.any() else 1), log.sizes):
         slots, slots_origin = shown, "found"
 
     weight, origin = _fallback(
         settings, "current_weight", kept.current_weight if kept else None, log
     )
-    weights: _Weights = {None: weight}
+    weights: Weights = {None: weight}
     if kept and origin == "kept":
         weights.update(kept.marketplace_weights.items())
     if given.current_weight is not None:
         weights, origin = {None: given.current_weight}, "set"
-    shares: _Weights = {}
+    shares: Weights = {}
     if is_theirs.any():
-        theirs = log.take(np.flatnonzero(is_theirs)).filtered(today.quality_thresholds)
+        unfiltered = log.take(np.flatnonzero(is_theirs))
+        theirs = unfiltered.filtered(today.quality_thresholds)
         slates = shown_slates(theirs, np.full(len(theirs), slots))
         ranges = weight_ranges(batch_of(today, theirs), slates)
         if given.current_weight is None:
-            weights, origin = _found_weights(ranges, theirs.marketplace, today.placement), "found"
-        shares = _shares(ranges, theirs.marketplace, weights)
+            weights, origin = found_weights(ranges, theirs.marketplace, today.placement), "found"
+        shares = reproduced_shares(ranges, theirs.marketplace, weights)
 
     own = {label: weight for label, weight in weights.items() if label is not None}
+    for weight in weights.values():
+        check_in_range(weight, today.placement)
     strip = Strip(slot_weights_of(settings, given, slots), weights[None], own)
+    if kept and origin == "kept":
+        strip = replace(strip, is_found=kept.is_found, logged_ratios=kept.logged_ratios)
+    elif shares:
+        is_exact = min(shares.values()) >= _REPRODUCED
+        ratios = {} if is_exact else _logged_ratios(name, strip, unfiltered, today)
+        strip = replace(strip, is_found=True, logged_ratios=ratios)
     return strip, [
         SegmentToday(name, label, slots, slots_origin, weight, origin, shares.get(label))
         for label, weight in weights.items()
     ]
 
 
-def _slots_shown(log: Impressions) -> int | None:
-    """None where every candidate has a position: that is a rank, and says nothing of the slots."""
-    counts = shown_counts(log)
-    if not counts.any() or np.mean((counts < log.sizes)[counts > 0]) < _FEW_UNRANKED:
-        return None
-    return min(int(np.quantile(counts[counts > 0], 1 - _RARE, method="inverted_cdf")), MAX_SLOTS)
-
-
-def _found_weights(ranges: Floats, marketplace: pa.Array, placement: Placement) -> _Weights:
-    usual = _best_weight(ranges, placement)
-    weights: _Weights = {None: usual}
-    code, names = codes_of(marketplace)
-    for place in np.flatnonzero(np.bincount(code) >= _FEWEST_SLATES).tolist():
-        own = ranges[code == place]
-        best = _best_weight(own, placement)
-        if _reproduced(own, best) > _reproduced(own, usual) + _CLEARLY_MORE:
-            weights[names[place].as_py()] = best
-    return weights
-
-
-def _shares(ranges: Floats, marketplace: pa.Array, weights: _Weights) -> _Weights:
-    """The share of its slates that each weight reproduces."""
-    code, names = codes_of(marketplace)
-    labels = np.array([name if name in weights else None for name in names.to_pylist()], object)[
-        code
-    ]
-    return {label: _reproduced(ranges[labels == label], weights[label]) for label in set(labels)}
+def _logged_ratios(
+    name: str, strip: Strip, theirs: Impressions, today: Model
+) -> dict[str, list[float]]:
+    """What the logged slates earn over those of the strip's weights."""
+    baseline = Baseline(replace(today, strips={name: strip}), theirs)
+    both = np.hstack([baseline.earnings, baseline.earnings_of(baseline.at_todays_weight.slate)])
+    code, names = codes_of(theirs.marketplace)
+    totals = dict(zip(names.to_pylist(), group_sums(both, code, len(names)), strict=True))
+    sizes = dict(zip(totals, np.bincount(code).tolist(), strict=True))
+    totals = {one: sums for one, sums in totals.items() if sizes[one] >= _FEWEST_FOR_RATIO}
+    return {
+        label: np.divide(logged, weighed, out=np.ones(len(logged)), where=weighed > 0).tolist()
+        for label, sums in (totals | {"": both.sum(axis=0)}).items()
+        for logged, weighed in [np.split(sums, 2)]
+    }
 
 
 def _fallback(
@@ -152,45 +152,33 @@ def _fallback(
     return getattr(settings, name), "set" if is_set else "assumed"
 
 
-def _whole(ranges: Floats) -> Floats:
-    """Each slate's range, which is where all its slots' ranges overlap."""
-    return np.column_stack([ranges[:, :, 0].max(axis=1), ranges[:, :, 1].min(axis=1)])
-
-
-def _covering(ranges: Floats, weights: Floats) -> Floats:
-    """How many of the ranges each weight lies in."""
-    low, high = np.sort(ranges[ranges[:, 0] <= ranges[:, 1]], axis=0).T
-    return np.asarray(
-        np.searchsorted(low, weights, "right") - np.searchsorted(high, weights), float
-    )
-
-
-def _reproduced(ranges: Floats, weight: float) -> float:
-    return float(_covering(_whole(ranges), np.array([weight]))[0] / len(ranges))
-
-
-def _best_weight(ranges: Floats, placement: Placement) -> float:
-    """The roundest of the weights that reproduce about the most slates."""
-    lowest, highest = placement.min_weight, placement.max_weight
-    weights = np.unique(np.arange(lowest, highest + 1e-3, 1e-3).round(3).clip(lowest, highest))
-    counts, most = _covering(_whole(ranges), weights), len(ranges)
-    if counts.max() < _TOO_FEW_WHOLE * most:
-        counts, most = _covering(ranges.reshape(-1, 2), weights), ranges.size // 2
-    best = counts >= counts.max() - np.sqrt(most - counts.max()) / 4
-    if best[np.abs(weights - placement.current_weight).argmin()]:
-        return placement.current_weight
-    for step in (1000, 500, 250, 100, 50, 10, 5):
-        if (is_round := best & ((weights * 1000).round() % step == 0)).any():
-            best = is_round
-            break
-    return float(weights[best][counts[best].argmax()])
+def unused_settings(settings: Settings, today: list[SegmentToday]) -> Iterator[str]:
+    """Notes on settings that would otherwise be passed over without a word."""
+    logged = {one.placement for one in today}
+    for name in sorted(settings.placements.keys() - logged):
+        yield f"darwo.toml has [placements.{name}], which the log lacks."
+    for one in (one for one in today if one.marketplace is None):
+        found = {
+            "slots": (one.slots, one.slots_origin),
+            "current_weight": (one.weight, one.weight_origin),
+        }
+        for name, (value, origin) in found.items():
+            if (
+                origin == "found"
+                and name in settings.model_fields_set
+                and value != getattr(settings, name)
+            ):
+                yield (
+                    f"The log shows {name} = {value:g} in {one.placement!r}, which is used "
+                    "in place of the setting. To overrule it, set it under [placements.NAME]."
+                )
 
 
 def _check_names(logged: set[str], settings: Settings) -> None:
-    """Settings under a misspelt name would be left out without a word."""
-    spellings = {name.casefold().strip(): name for name in logged}
-    for name in settings.placements.keys() - logged:
-        if meant := spellings.get(name.casefold().strip()):
+    unset = {name.casefold().strip(): name for name in logged - settings.placements.keys()}
+    for name in sorted(settings.placements.keys() - logged):
+        for close in get_close_matches(name.casefold().strip(), unset, 1, cutoff=0.8):
             raise InputError(
-                f"darwo.toml has [placements.{name}], and the log spells it {meant!r}."
+                f"darwo.toml has [placements.{name}], and the log spells it {unset[close]!r}. "
+                f"If they differ, add [placements.{unset[close]}] too."
             )

@@ -24,6 +24,7 @@ from darwo.training import runs
 from darwo.training.dataset import load_dataset
 from darwo.training.fit import fit_or_advise
 from darwo.training.policies import PAPERS, check_name
+from darwo.training.problem import Problem
 from darwo.training.today import SegmentToday
 from darwo.training.weight_only.features import fit_and_publish
 
@@ -65,7 +66,14 @@ def train(
     settings = overridden(project.settings, **kept)
 
     dataset = load_dataset(
-        source, settings, scheduler, observe=True, outcomes=outcomes, since=since, serving=serving
+        source,
+        settings,
+        scheduler,
+        observe=True,
+        outcomes=outcomes,
+        since=since,
+        serving=serving,
+        tracking=registry.tracking,
     )
     problem = dataset.problem(settings)
     with progress.step("Fitting and calibrating"):
@@ -92,7 +100,7 @@ def train(
         for own, judged, regression in regressors:
             if regression:
                 runs.log_regressor(run, regression, runs.parameters(own, dataset), judged)
-        if dataset.evidence and model.correction:
+        if dataset.evidence and model.correction and not model.correction.run_id:
             model = replace(
                 model, correction=log_correction(run, model.correction, dataset.evidence)
             )
@@ -109,8 +117,21 @@ def train(
         if_adverse=None if model.correction else if_adverse(model, dataset.holdout),
         gate_failures=failures,
         kept_from_champion=kept,
-        notes=dataset.notes,
+        notes=[*dataset.notes, *_out_of_reach(problem, model)],
     )
+
+
+def _out_of_reach(problem: Problem, model: Model) -> list[str]:
+    """Only a ranker that no weight reproduces can put the default goal out of reach."""
+    if model.policy in PAPERS or not any(strip.logged_ratios for strip in model.strips.values()):
+        return []
+    names = [*(" in ".join(filter(None, key)) for key in problem.segments), "the other segments"]
+    missed = [names[group] for group in problem.missed_groups(model.rule)]
+    where = f" in {', '.join(missed)}" if problem.segments else ""
+    remedy = (
+        "Relax the goal." if model.policy == "bonus" else "Try --policy bonus, or relax the goal."
+    )
+    return [f"This policy cannot match your ranker's slates{where}. {remedy}"] * bool(missed)
 
 
 def models_in_service(registry: Registry) -> tuple[Model | None, Model | None]:

@@ -137,3 +137,20 @@ def test_orders_in_a_table_of_their_own_teach_the_same_and_few_purchases_teach_n
     assert joined.baseline.correction.purchases == len(orders)
     assert load_dataset(log, Settings(correct_ptr=False)).baseline.correction is None
     assert load_dataset(log.assign(purchased=0), Settings()).baseline.correction is None
+
+
+def test_purchased_as_one_or_blank_teaches_what_one_or_zero_does():
+    log = busy("adverse", 1000).log(0)
+    joined = log.assign(purchased=log["purchased"].where(log["purchased"] > 0))
+    first, second = (load_dataset(one, Settings()).baseline.correction for one in (log, joined))
+    assert first == second
+
+
+def test_a_log_without_purchases_keeps_the_correction_in_service():
+    log, serving = traffic(300, 4).log(0).drop(columns="purchased"), corrected("adverse")[0]
+    dataset = load_dataset(log, Settings(), serving=serving)
+    assert dataset.baseline.correction == serving.correction
+    assert "kept" in dataset.notes[0]
+    assert (
+        load_dataset(log, Settings(correct_ptr=False), serving=serving).baseline.correction is None
+    )

@@ -35,3 +35,10 @@ def test_one_wild_value_is_named_and_decides_nothing(tmp_path, impression, colum
 def test_dear_goods_that_are_common_are_no_outliers(tmp_path):
     dear = LOG.assign(price=LOG["price"].where(LOG.index // 40 % 10 > 0, 200 * LOG["price"]))
     assert darwo.check(dear, project=tmp_path).notes == []
+
+
+@pytest.mark.parametrize("price", [99_999, 9_999_999])
+def test_a_wild_price_in_many_impressions_decides_nothing(price):
+    wild = LOG.copy()
+    wild.loc[:: 40 * 12, "price"] = price
+    assert gain(wild) == pytest.approx(gain(LOG[LOG.index // 40 % 12 > 0]))

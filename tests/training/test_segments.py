@@ -1,3 +1,4 @@
+from dataclasses import replace as changed
 from functools import cache
 
 import numpy as np
@@ -103,3 +104,21 @@ def test_a_small_segment_of_a_large_log_gets_more_than_its_share_of_the_sample(m
     is_small = np.asarray(fit.marketplace) == "AU"
     assert is_small.mean() > 0.15
     assert fit.weights[is_small].sum() == pytest.approx((MARKET.marketplace[:1050] == 3).sum())
+
+
+def test_segments_too_small_to_calibrate_get_prices_at_their_own_level():
+    def rare_and_dear(market):
+        marketplace = np.where(np.arange(len(market.ptr)) % 60 == 0, 3, market.marketplace % 3)
+        return changed(
+            market,
+            marketplace=marketplace,
+            price=market.price * np.where(marketplace == 3, 4, 1)[:, None],
+        )
+
+    model = fit_model(
+        Problem(impressions_of(traffic(4000, 0, rare_and_dear)), Settings()), "priced"
+    )
+    later = traffic(
+        4000, 1, lambda t: changed(t, marketplace=0 * t.marketplace + 3, price=4 * t.price)
+    )
+    assert later.lifts(slates_of(model, later))[1] > -2.5

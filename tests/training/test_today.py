@@ -113,3 +113,36 @@ def test_a_sample_weight_counts_as_that_many_impressions():
         return problem.target.today.sum(0) + problem.on(dataset.holdout).target.today.sum(0)
 
     assert totals(weighted) == pytest.approx(totals(pd.concat([log, copies])))
+
+
+def test_ranks_with_gaps_or_beside_darwos_rows_do_not_become_slots():
+    log = logged().assign(position=lambda log: ranked(log, 0.6), placement="item")
+    log.loc[::480, "position"] = np.nan
+    assert found(log, slots=4)[0][1:3] == (4, "set")
+    serving = load_dataset(log, Settings()).baseline
+    served = MARKET.log(1, day=1).assign(placement="item", model_version="1")
+    assert found(pd.concat([log, served]), serving)[0][1] == 6
+
+
+def test_what_was_assumed_is_still_called_so_at_the_next_training():
+    log = logged().drop(columns="position")
+    assert found(log, load_dataset(log, Settings()).baseline) == found(log)
+    assert found(log, load_dataset(logged(), Settings()).baseline)[0][3:] == (0.6, "kept")
+
+
+def test_a_ranker_that_no_weight_gives_stays_the_baseline_once_darwo_serves():
+    theirs = load_dataset(MARKET.log(0, MARKET.slates(0.25, 0.5)), Settings(correct_ptr=False))
+    served = logged(3).assign(model_version="1")
+    later = load_dataset(served, Settings(correct_ptr=False), serving=theirs.baseline)
+    before, after = (one.problem(Settings()).target.today.sum(0) for one in (theirs, later))
+    assert after == pytest.approx(before, rel=0.015)
+
+
+def test_a_weight_out_of_range_and_settings_that_do_not_apply_are_named():
+    with pytest.raises(InputError, match=r"about 3.*max_weight"):
+        found(logged(3), max_weight=2)
+    log = logged().assign(placement="search")
+    with pytest.raises(InputError, match="spells it 'search'"):
+        found(log, placements={"serach": {"slots": 2}})
+    notes = load_dataset(log, Settings(slots=4, placements={"cart": {"slots": 2}})).notes
+    assert ["cart" in notes[0], "slots = 6" in notes[1]] == [True, True]

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from darwo.errors import InputError
-from darwo.ranking.measures import Earnings, Prices
+from darwo.ranking.measures import PURCHASES, TOTAL_REVENUE, Earnings, Prices
 from darwo.ranking.model import Floats, Mask, Rule
 from darwo.training.calibration.choices import Choices
 from darwo.training.calibration.dual import Solution, solve_dual
@@ -19,6 +19,7 @@ from darwo.training.problem import Problem
 
 _MOST_PASSES = 10
 _AGREEMENT = 1e-4
+_PRIOR_IMPRESSIONS = 5
 _NO_GAIN = 2e-4
 """As a share of the objective. A segment that gains less is left on today's ranking."""
 
@@ -53,7 +54,13 @@ def calibrate(problem: Problem, rule: Rule, target: Target | None = None) -> Rul
         choices = choices.with_slates(earned)
         offset = totals - choices.totals(prices)
 
-    gives_up = ~best.meets_goal | (target.gain(best.totals) < _NO_GAIN)
+    # Today's weight may itself miss the goal, where it does not give the logged slates.
+    todays = problem.by_group(problem.baseline.earnings_of(problem.baseline.at_todays_weight.slate))
+    is_as_near = (
+        target.slack(todays).min(axis=1)
+        >= target.slack(best.totals).min(axis=1).clip(max=0) - _AGREEMENT
+    )
+    gives_up = is_as_near & (~best.meets_goal | (target.gain(best.totals) < _NO_GAIN))
     if not rule.allows_today:
         _require_goal(problem, best)
     return priced_at(problem, rule, target.prices(best.multipliers), gives_up & rule.allows_today)
@@ -75,10 +82,20 @@ def priced_at(
 
 
 def typical_prices(problem: Problem, prices: list[Prices], unused: Mask) -> Prices:
-    """For shared segments that are too few to calibrate: the others' mean, by their traffic."""
-    traffic = np.where(unused, 1e-9, 1.0)[:-1] * problem.traffic[:-1]
-    mean = np.average([one.vector for one in prices[:-1]], axis=0, weights=traffic)
-    return Prices.of(Earnings(*mean.tolist()))
+    """For shared segments that are too few to calibrate: the others' mean, by their traffic.
+
+    A purchase's price is money, so it is scaled to what a purchase brings in those segments.
+    """
+    today, sizes = (
+        problem.target.today[:, [TOTAL_REVENUE.column, PURCHASES.column]],
+        problem.target.sizes,
+    )
+    today[-1] += today.sum(axis=0) * _PRIOR_IMPRESSIONS / sizes.sum()
+    revenue = (today[:, 0] / today[:, 1].clip(1e-300)).clip(1e-300)
+    vectors = np.array([one.vector for one in prices[:-1]])
+    vectors[:, PURCHASES.column] *= np.where(today[:-1, 0] > 0, revenue[-1] / revenue[:-1], 0)
+    traffic = np.where(unused, 1e-9, 1.0)[:-1] * problem.traffic[:-1].clip(1e-9)
+    return Prices.of(Earnings(*np.average(vectors, axis=0, weights=traffic).tolist()))
 
 
 def _offset_totals(choices: Choices, offset: Floats, prices: Floats) -> Floats:

@@ -57,6 +57,13 @@ class _Part:
         )
 
     @property
+    def weight(self) -> Floats:
+        if "sample_weight" not in self.rows.column_names:
+            return np.ones(len(self.rows))
+        weight = np.asarray(self.rows["sample_weight"].fill_null(1.0))
+        return np.asarray(weight / weight.mean())
+
+    @property
     def ranks_something(self) -> np.typing.NDArray[np.bool_]:
         bought = np.bincount(self.owner, self.purchased)
         return (bought > 0) & (bought < np.bincount(self.owner))
@@ -68,6 +75,7 @@ class _Part:
         return xgboost.DMatrix(
             features.matrix(self.rows.filter(kept)),
             self.purchased[kept],
+            weight=None if is_ranking else self.weight,
             qid=self.owner[kept] if is_ranking else None,
             feature_types=["c" if name in features.levels else "q" for name in features.names],
             enable_categorical=True,
@@ -109,7 +117,9 @@ def fit_purchase_model(
         )
     with progress.step("Calibrating"):
         scores = booster.inplace_predict(features.matrix(middle.rows)).astype(np.float64)
-        slope, intercept = position_model.platt(scores, middle.purchased, middle.seen)
+        slope, intercept = position_model.platt(
+            scores, middle.purchased, middle.seen, middle.weight
+        )
         model = PurchaseModel(features, booster.save_raw("json").decode(), slope, intercept)
         return model, _judge(model.predict(latest.rows), latest)
 
@@ -157,7 +167,7 @@ def _judge(ptr: Floats, part: _Part) -> dict[str, float]:
     return {
         "auc": float(roc_auc_score(purchased, ptr)),
         "log_loss": float(log_loss(purchased, part.seen * ptr)),
-        "mean_ptr": float((part.seen * ptr).mean()),
-        "purchase_rate": float(purchased.mean()),
+        "mean_ptr": float((part.weight * part.seen * ptr).mean()),
+        "purchase_rate": float((part.weight * purchased).mean()),
         **asdict(ranking_quality(part.owner[bought], places(part.owner)[bought] + 1)),
     }

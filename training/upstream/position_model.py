@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 from darwo.errors import InputError
 from darwo.ranking.impressions import codes_of, places
 from darwo.ranking.model import MAX_SLOTS, Floats
+from darwo.ranking.shown import slots_shown
 from darwo.settings.schema import Settings
 from darwo.settings.todays_ranking import assumed_ranking, slot_weights_of
 from darwo.tables.positions import counted_from_one
@@ -36,6 +37,7 @@ def shown_rows(table: pa.Table, settings: Settings) -> pa.Table:
         )
     rows = np.flatnonzero(position > 0)
     rows = rows[np.lexsort((position[rows], owner[rows]))]
+    purchased = table["purchased"].to_numpy()[rows]
     slot, seen = places(owner[rows]), np.zeros(len(rows))
     named = (
         table["placement"].fill_null("")
@@ -45,9 +47,14 @@ def shown_rows(table: pa.Table, settings: Settings) -> pa.Table:
     code, names = codes_of(named)
     for place, name in enumerate(names.to_pylist()):
         own, here = settings.placement(name), code[rows] == place
-        slots = own.slot_count or min(int(slot[here].max(initial=0)) + 1, MAX_SLOTS)
-        if here.sum() == (code == place).sum():  # A position on every candidate is a rank.
-            slots = len(assumed_ranking(settings).strip(name).slot_weights)
+        counts, sizes = (
+            np.bincount(one, minlength=owner.max() + 1)
+            for one in (owner[rows][here], owner[code == place])
+        )
+        # Where positions are ranks, a slot that ever sold was shown.
+        sold = int(slot[here & (purchased > 0)].max(initial=0)) + 1
+        assumed = len(assumed_ranking(settings).strip(name).slot_weights)
+        slots = own.slot_count or slots_shown(counts, sizes) or min(max(assumed, sold), MAX_SLOTS)
         weights = np.array(slot_weights_of(settings, own, slots))
         seen[here] = np.append(weights / weights[0], 0).take(slot[here], mode="clip")
     return table.take(rows[seen > 0]).append_column(SEEN, pa.array(seen[seen > 0]))
@@ -56,37 +63,43 @@ def shown_rows(table: pa.Table, settings: Settings) -> pa.Table:
 def method(purchased: Floats, seen: Floats, seen_in_validation: Floats) -> dict[str, Any]:
     """XGBoost's arguments for this likelihood, by Fisher scoring."""
 
-    def objective(scores: Floats, _: xgboost.DMatrix) -> tuple[Floats, Floats]:
+    def objective(scores: Floats, examples: xgboost.DMatrix) -> tuple[Floats, Floats]:
         chance = expit(scores)
         curvature = seen * chance * (1 - chance) ** 2 / (1 - seen * chance).clip(1e-9)
-        return -_slope(scores, purchased, seen), curvature
+        weight = examples.get_weight()
+        return -weight * _slope(scores, purchased, seen), weight * curvature
 
     def metric(scores: Floats, examples: xgboost.DMatrix) -> tuple[str, float]:
-        return "likelihood", _log_likelihood(scores, examples.get_label(), seen_in_validation)
+        return "likelihood", float(
+            examples.get_weight()
+            @ _log_likelihood(scores, examples.get_label(), seen_in_validation)
+        )
 
     level = float(logit(min(purchased.sum() / seen.sum(), 0.99)))
     params = PARAMETERS | {"base_score": level, "disable_default_eval_metric": True}
     return {"params": params, "obj": objective, "custom_metric": metric}
 
 
-def platt(scores: Floats, purchased: Floats, seen: Floats) -> tuple[float, float]:
+def platt(scores: Floats, purchased: Floats, seen: Floats, weight: Floats) -> tuple[float, float]:
     """The slope and the intercept of Platt scaling, under the same likelihood."""
     middle = scores.mean()
 
     def loss(line: Floats) -> tuple[float, Floats]:
         scaled = line[0] * (scores - middle) + line[1]
-        pull = _slope(scaled, purchased, seen)
+        pull = weight * _slope(scaled, purchased, seen)
         gradient = np.array([2 * _PLATT_PENALTY * line[0] - pull @ (scores - middle), -pull.sum()])
-        return _PLATT_PENALTY * line[0] ** 2 - _log_likelihood(scaled, purchased, seen), gradient
+        return _PLATT_PENALTY * line[0] ** 2 - float(
+            weight @ _log_likelihood(scaled, purchased, seen)
+        ), gradient
 
     start = [1.0, logit(min(purchased.sum() / seen.sum(), 0.99))]
     slope, intercept = minimize(loss, start, jac=True, method="L-BFGS-B").x
     return float(slope), float(intercept - slope * middle)
 
 
-def _log_likelihood(scores: Floats, purchased: Any, seen: Floats) -> float:
+def _log_likelihood(scores: Floats, purchased: Any, seen: Floats) -> Floats:
     sells = (seen * expit(scores)).clip(1e-15, 1 - 1e-15)
-    return float(purchased @ np.log(sells) + (1 - purchased) @ np.log1p(-sells))
+    return np.asarray(purchased * np.log(sells) + (1 - purchased) * np.log1p(-sells))
 
 
 def _slope(scores: Floats, purchased: Floats, seen: Floats) -> Floats:

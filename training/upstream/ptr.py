@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from darwo import progress
 from darwo.errors import InputError
@@ -15,6 +16,7 @@ from darwo.project import Project
 from darwo.ranking.columns import IMPRESSION_ID, LOG_COLUMNS, TIMESTAMP, Column
 from darwo.registry.tracking import Run, Tracking
 from darwo.settings.schema import Settings
+from darwo.tables.cells import with_column
 from darwo.tables.columns import Wanted
 from darwo.tables.read import FILE, ROW, read_table
 from darwo.tables.sources import Source
@@ -22,6 +24,7 @@ from darwo.training.upstream import position_model
 from darwo.training.upstream.lambdamart import PARAMETERS, fit_purchase_model
 from darwo.training.upstream.purchase_model import PurchaseModel, decode_purchase_model
 
+_log = logging.getLogger("darwo")
 _TAG = "darwo.purchase_model"
 _FILE = "purchase_model.json"
 _KNOWN = {column.name: column for column in LOG_COLUMNS}
@@ -78,7 +81,7 @@ def predict(project: Project, source: Source, run_id: str | None) -> tuple[str, 
 
 def _read_examples(source: Source, features: Sequence[Column], settings: Settings) -> pa.Table:
     outcome = Column("purchased", "flag", blanks=True)
-    context = map(_optional, ("item_id", "placement", "position"))
+    context = map(_optional, ("item_id", "placement", "position", "sample_weight"))
     columns = _merged([IMPRESSION_ID, TIMESTAMP, outcome, *context], features)
     try:
         table = read_table(source, columns, settings)
@@ -87,9 +90,12 @@ def _read_examples(source: Source, features: Sequence[Column], settings: Setting
             raise
         raise InputError(f"{error}\nName a column of words under --text-features.") from None
     if "position" in table.column_names and table["position"].null_count < len(table):
-        table = position_model.shown_rows(table, settings)
+        rows, table = len(table), position_model.shown_rows(table, settings)
+        _log.warning(f"Learning from the {len(table):,} of {rows:,} rows that were shown.")
+    if not pc.any(pc.equal(table["purchased"], 0)).as_py():  # A join of orders leaves 1 or nothing.
+        table = with_column(table, "purchased", table["purchased"].fill_null(0))
     if unknown := table["purchased"].null_count:
-        logging.getLogger("darwo").warning(f"Left out {unknown:,} rows whose purchased is empty.")
+        _log.warning(f"Left out {unknown:,} rows whose purchased is empty.")
     return table.filter(table["purchased"].is_valid())
 
 

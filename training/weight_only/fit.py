@@ -35,7 +35,7 @@ class WeightOnlyFit(NamedTuple):
 def fit_weight_only(
     problem: Problem, holdout: Impressions, snapshots: "Snapshots"
 ) -> WeightOnlyFit:
-    """Predictors that gain nothing, or that fail the gate on the holdout, are left out."""
+    """What gains nothing, or fails the gate on the holdout, is left out."""
     later, fixed = problem.on(holdout), fit_policy(problem, "fixed").rule
     fixed_weight = None if fixed.keeps_today else fixed.fixed_weight
     plain = WeightOnly(fixed_weight, {}, "", placement_of(problem.settings), fixed.segments)
@@ -53,6 +53,12 @@ def fit_weight_only(
     frozen = replace_field(holdout, timestamp=np.full(len(holdout), holdout.timestamp.min()))
     known = _histories(responses(later.baseline.batch, later.placement)[0], frozen, snapshots)
     without, changes = _judge(model, {}, later, known), {}
+    if without.of(problem.goal.objective).value and gate_failures(
+        without, problem.goal, problem.settings
+    ):
+        plain = replace(plain, fixed_weight=None, segments=())
+        model = replace(problem.today, rule=model.todays_ranking().rule, weight_only=plain)
+        without = _judge(model, {}, later, known)
     kept: dict[str, Predictor] = {}
     for source, names in _SOURCES.items():
         tried = {name: fitted[name][0] for name in names if name in fitted}

@@ -23,6 +23,7 @@ from darwo.project import Folder, Project
 from darwo.ranking.measures import MEASURES, Objective
 from darwo.ranking.model import Model
 from darwo.registry.models import CHAMPION, Registry
+from darwo.registry.tracking import Tracking
 from darwo.report import charts, wording
 from darwo.report.comparison import Backtest, Champion
 from darwo.report.pages import log_name, page_path, write_page
@@ -159,7 +160,13 @@ def compare(
     kept.pop("policy", None)
     settings = overridden(opened.settings, **kept)
     dataset = load_dataset(
-        log, settings, scheduler, outcomes=outcomes, since=since, serving=serving
+        log,
+        settings,
+        scheduler,
+        outcomes=outcomes,
+        since=since,
+        serving=serving,
+        tracking=Tracking(opened),
     )
     reading = {"outcomes": outcomes, "since": since, "scheduler": scheduler, "project": project}
     report = build_report(Backtest(dataset, settings, champion), Shipping(log, goal | reading))

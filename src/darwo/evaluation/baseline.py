@@ -21,7 +21,8 @@ from darwo.ranking.slate_options import slot_earnings
 
 class Baseline:
     """Today's slate is the logged one. Today's weight stands in where there is none, where darwo
-    served the impression, or where the model's quality filter drops one of its ads.
+    served the impression, or where the model's quality filter drops one of its ads. Its earnings
+    are then scaled by the strip's `logged_ratios`.
 
     The model gives the filter, the placements and the correction that values every slate.
     With `evidence`, intervals also carry that correction's uncertainty.
@@ -50,7 +51,10 @@ class Baseline:
             self.is_intact &= (np.append(impressions.position, 0)[self.shown] == logged).all(axis=1)
         self.is_logged = self.is_intact & ~served_by_darwo(impressions)
         self.slates = np.where(self.is_logged[:, None], self.shown, self.at_todays_weight.slate)
-        self._today = self._latest = ValuedSlates(self, self.slates)
+        ratios = np.array([_ratio(model, *key) for key in keys]).reshape(-1, MEASURE_COUNT)
+        scale = np.where(self.is_logged[:, None], 1.0, ratios[segment])
+        self._today = ValuedSlates(self, self.slates, scale)
+        self._latest: ValuedSlates | None = None
         self.earnings = self._today.earnings
 
     def __len__(self) -> int:
@@ -71,7 +75,8 @@ class Baseline:
 
     def changes(self, slates: Ints, group: Ints, groups: int) -> list[Change]:
         """The same within each of some groups. An impression may be in none, as group -1."""
-        if self._latest.slates is not slates:  # The same slates are often grouped several ways.
+        # The same slates are often grouped several ways.
+        if self._latest is None or self._latest.slates is not slates:
             self._latest = ValuedSlates(self, slates)
         treated, control, variance = self._latest, self._today, None
         if self.evidence and self.model.correction:
@@ -89,14 +94,20 @@ class Baseline:
         return self.evidence.covariance()
 
 
+def _ratio(model: Model, placement: str, marketplace: str) -> list[float]:
+    ratios = model.strip(placement).logged_ratios
+    return ratios.get(marketplace) or ratios.get("") or [1.0] * MEASURE_COUNT
+
+
 class ValuedSlates:
     """A slate for each of a baseline's impressions, and what it earns."""
 
-    def __init__(self, baseline: Baseline, slates: Ints) -> None:
+    def __init__(self, baseline: Baseline, slates: Ints, scale: Floats | None = None) -> None:
         self.slates = slates
         self._model, self._impressions = baseline.model, baseline.impressions
         self._evidence = baseline.evidence
         by_slot = slot_earnings(baseline.batch, slates) * self._impressions.weights[:, None, None]
+        by_slot *= 1 if scale is None else scale[:, None]
         self.earnings: Floats = by_slot.sum(axis=1)
         self._by_ad = by_slot[slates >= 0]
 

@@ -52,6 +52,7 @@ def gather_evidence(
 
     `earlier` evidence, from other impressions, is added in, with `kept_share` of its weight.
     """
+    ads = ads.with_blanks_unsold()
     views = np.zeros((len(ads.keys), MAX_SLOTS))
     for row, (placement, _) in zip(views, ads.keys, strict=True):
         slot_weights = today.strip(placement).slot_weights

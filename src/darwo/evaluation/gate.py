@@ -20,6 +20,7 @@ CLEARLY_LESS = 0.5
 """The percentage of the champion's objective that a retrained model may be shown to lack."""
 _CLEAR_MISS = 3.2
 """Standard errors. Each guard of each segment is a test, so chance must rarely fail one."""
+_FEWEST_IN_SEGMENT = 80
 _MOST_STORED_SEGMENTS = 6
 
 
@@ -46,7 +47,9 @@ def segment_failures(evaluation: Evaluation, goal: Goal, settings: Settings) -> 
         f"{floor:+.2f}%. Train on a later or larger log, or relax the goal."
         for segment in (evaluation.segments if settings.goal_by_segment else ())
         for guard, found, floor in floors(segment, goal, settings)
-        if found.value < floor and is_clear_miss(found, guard)
+        if segment.impressions >= _FEWEST_IN_SEGMENT
+        and found.value < floor
+        and is_clear_miss(found, guard)
     ]
 
 

@@ -13,6 +13,9 @@ from darwo.ranking.model import Mask
 # share of the impressions that judge a model. Dear items that are common are no outliers.
 _TIMES, _SHARE, _JUDGED = 20, 0.005, 15_000
 _FEWEST_IN_SEGMENT = 30
+# Wild prices may be so many that they set that percentile. They are known by their stake against
+# the median, or by their price against the other candidates'.
+_TIMES_MEDIAN, _TIMES_OTHERS = 10_000, 300
 _HEAVIEST, _TIMES_HEAVIER = 10, 10
 _NAMED = 3
 
@@ -32,6 +35,7 @@ def stakes(part: Impressions, currency_rates: Mapping[str, float]) -> dict[str, 
         "most_ptr": np.maximum.reduceat(part.ptr, starts),
         "top_item": part.item_id.take(top),
         "top_price": part.price[top],
+        "usual_price": np.exp(np.add.reduceat(np.log(part.price.clip(0.01)), starts) / part.sizes),
     }
     return {name: pa.array(column) for name, column in columns.items()}
 
@@ -43,13 +47,20 @@ def find_outliers(index: pa.Table) -> tuple[Mask, list[str]]:
     is_large = segments["most_gmv"].transform("size").to_numpy() >= _FEWEST_IN_SEGMENT
     segment, weight = segments.ngroup().to_numpy(), index["weight"].to_numpy()
 
+    median = segments["most_gmv"].transform("median").where(is_large, frame["most_gmv"].median())
+    times = frame["most_gmv"] / median.where(median > 0, np.inf)
+    dearer = index["top_price"].to_numpy() / index["usual_price"].to_numpy()
+    is_wild = (times > _TIMES_MEDIAN) | ((times > _TIMES) & (dearer > _TIMES_OTHERS))
+
     def over_limit(name: str) -> pd.Series:
-        own, whole = _limits(frame[name], segment), _limits(frame[name], 0 * segment)
+        tame = frame[name].mask(is_wild, frame[name].median())
+        own, whole = _limits(tame, segment), _limits(tame, 0 * segment)
         limit = np.where(is_large, own, whole)
         return frame[name] / np.where(limit > 0, limit, np.inf)
 
     heavy = _TIMES_HEAVIER * np.sort(weight)[-_HEAVIEST:][0]
     excess = np.column_stack([over_limit("most_gmv"), over_limit("most_ptr"), weight / heavy])
+    excess[is_wild, 0] = excess[is_wild, 0].clip(2)
     worst = excess.max(axis=1)
     is_outlier = worst > 1
     if not is_outlier.any():

@@ -77,6 +77,12 @@ class ShownAds:
     def take(self, chosen: Ints | Mask) -> Self:
         return type(self)(self.keys, *(array[chosen] for array in self._arrays()))
 
+    def with_blanks_unsold(self) -> Self:
+        """A join of orders leaves 1 or nothing. So on a day with 1s and no 0, a blank is a 0."""
+        joined = np.setdiff1d(self.day[self.purchased > 0], self.day[self.purchased == 0])
+        is_unsold = np.isnan(self.purchased) & np.isin(self.day, joined)
+        return replace(self, purchased=np.where(is_unsold, np.float32(0), self.purchased))
+
     def features(self) -> Singles:
         """The correction's six features, as columns."""
         return np.hstack([self.logs[:, :3] - self.logs[:, 3:], self.logs[:, :3]])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from rich.table import Table
 
 from darwo.evaluation.correction import ADVERSE_LOSS
+from darwo.evaluation.evidence import FEWEST_PURCHASES
 from darwo.evaluation.lifts import Change, Lift
 from darwo.ranking.measures import MEASURES, Measure
 from darwo.ranking.model import Correction
@@ -41,5 +42,5 @@ def basis(correction: Correction | None, if_adverse: Change | None) -> Iterator[
     )
     yield (
         f"The figures take ptr on trust.{stress} To find out, give a log with `position` and "
-        "`purchased`, or its orders with --outcomes."
+        f"at least {FEWEST_PURCHASES} purchases, in `purchased` or with --outcomes."
     )

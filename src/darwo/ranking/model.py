@@ -44,6 +44,11 @@ class Strip(Struct, frozen=True):
     current_weight: float
     marketplace_weights: dict[str, float] = {}
     """The current weights of marketplaces that differ."""
+    is_found: bool = False
+    """Whether a log's positions showed it."""
+    logged_ratios: dict[str, list[float]] = {}
+    """Where no weight gives the ranker's slates: what those earned over the weight's, for each
+    measure. By marketplace, with the empty name for any other."""
 
     def weight_in(self, marketplace: str) -> float:
         return self.marketplace_weights.get(marketplace, self.current_weight)

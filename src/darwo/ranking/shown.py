@@ -4,7 +4,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from darwo.ranking.impressions import Impressions, places
-from darwo.ranking.model import Ints, Mask
+from darwo.ranking.model import MAX_SLOTS, Ints, Mask
+
+_RARE, _OFTEN = 0.005, 0.1
 
 
 def shown_slates(impressions: Impressions, slots: Ints) -> Ints:
@@ -28,6 +30,20 @@ def shown_counts(impressions: Impressions) -> Ints:
         return np.zeros(len(impressions), np.int64)
     placed = np.concatenate([[0], np.cumsum(~np.isnan(impressions.position))])
     return np.diff(placed[impressions.offsets])
+
+
+def slots_shown(counts: Ints, sizes: Ints) -> int | None:
+    """How many slots there are, from how many of each impression's candidates have a position.
+
+    None where positions are ranks: those do not stop at one number while candidates remain.
+    """
+    counts, sizes = counts[counts > 0], sizes[counts > 0]
+    if not len(counts):
+        return None
+    longest = int(np.quantile(counts, 1 - _RARE, method="inverted_cdf"))
+    deeper = counts[sizes > longest]
+    stops_there = len(deeper) > _RARE * len(counts) and np.mean(deeper == longest) >= _OFTEN
+    return min(longest, MAX_SLOTS) if stops_there else None
 
 
 def served_by_darwo(impressions: Impressions) -> Mask:
