@@ -43,14 +43,10 @@ def combined(keys: Hashes, ids: pa.Array) -> Hashes:
 
 def repeats(ids: pa.Array, offsets: Ints) -> Ints:
     """Pairs of rows: one whose id came earlier in the same impression, and the first with it."""
-    keys = hashes(ids)
-    keys += np.arange(len(offsets) - 1, dtype=np.uint64).repeat(np.diff(offsets))
-    in_order = np.sort(keys)
-    if (in_order[1:] != in_order[:-1]).all():
-        return np.empty((0, 2), np.int64)
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    later = np.flatnonzero(firsts[groups] != np.arange(len(keys)))
-    pairs: Ints = np.column_stack([later, firsts[groups[later]]])
+    slots = 8 << int(np.diff(offsets).max(initial=0)).bit_length()
+    firsts = _firsts(hashes(ids), np.array(offsets, np.int64), np.full(slots, -1, np.int32))
+    later = np.flatnonzero(firsts >= 0)
+    pairs: Ints = np.column_stack([later, firsts[later]])
     return pairs.compress(np.array(pc.equal(ids.take(later), ids.take(pairs[:, 1]))), axis=0)
 
 
@@ -76,6 +72,22 @@ def _hashes(data: Bytes, ends: Ends) -> Hashes:
         value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         value = (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
         result[row] = value ^ (value >> np.uint64(32))
+    return result
+
+
+@kernel
+def _firsts(keys: Hashes, offsets: Ints, table: Ends) -> Ends:
+    """Each row's earlier row with its key, or -1, by linear probing. A sort is 4 times slower."""
+    result, mask = np.empty(len(keys), np.int32), len(table) - 1
+    for impression in range(len(offsets) - 1):
+        start = offsets[impression]  # A slot that holds an earlier impression's row is free.
+        for row in range(start, offsets[impression + 1]):
+            slot = np.int64(keys[row]) & mask
+            while table[slot] >= start and keys[table[slot]] != keys[row]:
+                slot = (slot + 1) & mask
+            result[row] = table[slot] if table[slot] >= start else -1
+            if result[row] < 0:
+                table[slot] = row
     return result
 
 
