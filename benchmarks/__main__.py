@@ -11,6 +11,9 @@ data = sys.argv[1:2]
 logs = [str(Path(folder, "giftware_onlineretail.parquet")) for folder in data]
 BENCHMARKS = {
     "revenue": logs,
+    "segments": [],
+    "correction": logs,
+    "steering": [],
     "frontier": [],
     "search": [],
     "serving": logs,
