@@ -1,7 +1,8 @@
 """Prints true cumulative changes in percent. `darwo.steer` runs each night, on that day's log.
 
 Every method serves the `priced` policy under one KL budget, and each peer is tuned on the very
-month that it is judged on. Hindsight is the best constant prices for the month, knowing the truth.
+month that it is judged on. Hindsight has the best prices for each day, or for the whole month,
+which lets it gather purchases in advance of a dearer market.
 """
 
 import argparse
@@ -43,15 +44,19 @@ class Day:
     number: int
     world: Traffic
     impressions: Impressions
-    problem: Problem
+    target: Target
     choices: Choices
+    refitted: Model
+    """With the prices that meet the goal on this very day."""
 
     @classmethod
     def of(cls, number: int, world: Traffic, model: Model) -> "Day":
         impressions = impressions_from_frame(world.log(number, day=number), Settings())
         trusting = replace(model, correction=None)
         problem = Problem(impressions, Settings(), trusting, segments=SEGMENTS)
-        return cls(number, world, impressions, problem, problem.choices(model.rule))
+        refitted = problem.model(calibrate(problem, model.rule), model.policy)
+        choices = problem.choices(model.rule)
+        return cls(number, world, impressions, problem.target, choices, refitted)
 
     def slates(self, model: Model) -> np.ndarray:
         decided = Decider(model).decide_many(self.impressions)
@@ -87,24 +92,24 @@ def retrained(days: list[Day], model: Model) -> np.ndarray:
     totals = 0
     for day in days:
         totals += day.totals(day.slates(model))
-        model = day.problem.model(calibrate(day.problem, model.rule), model.policy)
+        model = day.refitted
     return totals
 
 
 def controlled(days: list[Day], peer: DualDescent | StationaryController) -> np.ndarray:
     """On the tables of slates, where ptr is the truth. Money keeps the first day's scale."""
-    first, totals = days[0].problem.target, 0
+    first, totals = days[0].target, 0
     multipliers = solve_dual(first, days[0].choices.totals).multipliers
     for day in days:
         earned = day.choices.totals(first.prices(multipliers))
-        multipliers = peer.updated(multipliers, day.problem.target.slack(earned))
+        multipliers = peer.updated(multipliers, day.target.slack(earned))
         totals += earned[:-1, :3]
     return totals
 
 
 def hindsight(days: list[Day], model: Model) -> np.ndarray:
     tables = [day.choices for day in days]
-    target = Target(model.goal, sum(day.problem.target.today for day in days), np.ones(5))
+    target = Target(model.goal, sum(day.target.today for day in days), np.ones(5))
     return solve_dual(target, lambda at: sum(one.totals(at) for one in tables)).totals[:-1, :3]
 
 
@@ -129,16 +134,17 @@ def run(name: str, trained: Path, impressions: int, seed: int, purchases: bool) 
     worlds = (traffic(impressions, seed + 1 + day, *MONTHS[name](day)) for day in range(DAYS))
     days = [Day.of(number, world, model) for number, world in enumerate(worlds)]
     today = sum(day.totals(day.world.slates()) for day in days)
-    rows, best = {"Frozen": sum(day.totals(day.slates(model)) for day in days)}, None
+    rows, best = {"Frozen": sum(day.totals(day.slates(model)) for day in days)}, []
     if all((day.world.truth == day.world.ptr).all() for day in days):
         rows["Retrained daily"] = retrained(days, model)
         rows["Dual descent, tuned"] = tuned(days, DualDescent, today)
         rows["Stationary controller, tuned"] = tuned(days, StationaryController, today)
-        rows["Hindsight"] = best = hindsight(days, model)
-    rows["`steer`"], seconds = steered(days, trained, purchases or best is None)
+        best = [sum(hindsight([day], model) for day in days), hindsight(days, model)]
+        rows["Hindsight, day by day"], rows["Hindsight, for the month"] = best
+    rows["`steer`"], seconds = steered(days, trained, purchases or not best)
     for method, totals in rows.items():
         found = lifts(totals, today)
-        share = "" if best is None else f"{found[0] / lifts(best, today)[0]:.1%}"
+        share = ", ".join(f"{found[0] / lifts(one, today)[0]:.1%}" for one in best)
         cells = " | ".join(f"{lift:+.2f}" for lift in found)
         print(f"| {name} | {method} | {cells} | {share} |", flush=True)
     print(f"<!-- A step took {seconds:.1f} s of processor time. -->", flush=True)
@@ -152,7 +158,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     print("| Month | Method | Ad revenue | Purchases | Total revenue | Worst marketplace ", end="")
-    print("| Of hindsight's gain |\n" + "|---" * 7 + "|")
+    print("| Of each hindsight's gain |\n" + "|---" * 7 + "|")
     with TemporaryDirectory() as folder:
         log = traffic(4 * given.impressions, given.seed).log(given.seed, day=-4, days=4)
         log = log if given.purchases else log.drop(columns="purchased")

@@ -11,7 +11,7 @@ from darwo.ranking.impressions import Impressions
 from darwo.ranking.measures import MEASURE_COUNT, Goal
 from darwo.ranking.model import Floats, Ints, SegmentKey
 
-_RESERVE = 0.0003
+_RESERVE = 0.0001
 """The share by which the totals are kept above the goal, as each shock is repaid only after it."""
 
 

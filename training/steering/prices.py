@@ -1,4 +1,4 @@
-"""One bounded step towards the prices that meet the goal now, and repay half of what is owed."""
+"""One bounded step towards the prices that meet the goal now, and repay part of what is owed."""
 
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
@@ -14,7 +14,8 @@ from darwo.training.calibration.target import Target
 from darwo.training.problem import FEWEST_TO_CALIBRATE, Problem
 from darwo.training.steering.ledger import share_of
 
-REPAID = 0.5
+REPAID = 0.3
+"""The share of what is owed that a step asks for. Each further purchase costs more."""
 MOST_ASKED = 0.025
 """The largest share by which a step aims past a guard."""
 _GAIN_KEPT = 0.35

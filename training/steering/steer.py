@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from msgspec.structs import replace
 
 from darwo import progress
 from darwo.errors import InputError
-from darwo.evaluation.shown_ads import DAY
 from darwo.project import Project
 from darwo.ranking.columns import POSITION, TIMESTAMP
 from darwo.ranking.measures import Earnings, Prices
@@ -22,10 +20,8 @@ from darwo.registry.models import CHAMPION, Registry
 from darwo.registry.steps import crown_step
 from darwo.tables.log import open_log
 from darwo.tables.sources import Source, shown
-from darwo.tables.times import EPOCH
 from darwo.tables.window import Since
 from darwo.training.policies import PAPERS
-from darwo.training.steering.counted import MEMORY
 from darwo.training.steering.ledger import share_of
 from darwo.training.steering.step import (
     FEWEST_SERVED,
@@ -100,7 +96,7 @@ def steer(
         line = line_of(registry, version)
         state, notes = load_state(registry, version, model)
         with open_log(
-            source, project.settings, scheduler, outcomes, since or _window(state)
+            source, project.settings, scheduler, outcomes, since or state.window.since
         ) as log:
             if not log.findings.faulty and not log.rows and state.counted.through:
                 through = moment(state.counted.through)
@@ -113,13 +109,6 @@ def steer(
         return _store(registry, version, step, shown(source), notes)
     except NoStepError as refusal:
         return Steered(refusal.kind, version, registry.resolve(CHAMPION), model, str(refusal))
-
-
-def _window(state: State) -> Since:
-    """From the day before the last step's, for files and orders that came late."""
-    if not state.counted.through:
-        return timedelta(microseconds=MEMORY)
-    return EPOCH + timedelta(days=state.counted.through // DAY - 1)
 
 
 def has_prices(model: Model) -> bool:

@@ -28,6 +28,7 @@ from darwo.training.steering.ledger import Account, Ledger, groups_of, share_of
 from darwo.training.steering.market import current_market
 from darwo.training.steering.prices import PriceStep, step_prices
 from darwo.training.steering.traffic import Traffic, as_told_apart, keys_of, served_by
+from darwo.training.steering.window import Window
 
 FEWEST_SERVED = 500
 _MOST_SEGMENTS = 200
@@ -51,6 +52,7 @@ class State(Struct, frozen=True):
     accounts: list[Account] = []
     began: int = np.iinfo(np.int64).max
     """The time of the ledger's first impression."""
+    window: Window = Window()
     format_version: Literal[1] = 1
 
     @classmethod
@@ -145,10 +147,17 @@ def take_step(
 
     levels = {one.segment: one for one in (*state.levels, *levels_of(market))}
     counted = state.counted.including(keys, times)
+    reading = state.window.after(through, counted.through, traffic.times)
     return Step(
         model=replace(corrected, rule=prices.rule, format_version=2),
         state=State(
-            state.trained_through, counted, history, [*levels.values()], ledger.accounts, began
+            state.trained_through,
+            counted,
+            history,
+            [*levels.values()],
+            ledger.accounts,
+            began,
+            reading,
         ),
         ledger=ledger,
         prices=prices,

@@ -27,9 +27,9 @@ def test_a_shock_is_stopped_in_one_step_and_then_repaid(project):
         step = market.steer(market.serve(day, SHOCK))
         assert market.lifts[0] > 0
         assert market.lifts[1] > -1
-    assert abs(market.cumulative[1]) < 0.15
+    assert abs(market.cumulative[1]) < 0.25
     assert step.cumulative["purchases"] == pytest.approx(market.cumulative[1])
-    assert max(abs(one.cumulative["purchases"]) for one in step.segments) < 0.5
+    assert max(abs(one.cumulative["purchases"]) for one in step.segments) < 0.7
     assert step.champion == market.champion == "10"
     assert "Version 10 is the champion" in repr(step)
     assert set(step.to_frame()["marketplace"]) == {"US", "UK", "DE", "AU"}
