@@ -15,7 +15,7 @@ _STRETCH = 100
 _FEWEST = 30
 _MOST_TIMES = 5.0
 _MOST_REVENUE_LOST = 0.25
-_LATEST = 500
+_LATEST = 200
 
 
 class Level(Struct, frozen=True):
@@ -88,7 +88,7 @@ def find_faults(
 def _logs(impressions: Impressions) -> Floats:
     starts, sizes = impressions.offsets[:-1], impressions.sizes
     means = [np.add.reduceat(getattr(impressions, name), starts) / sizes for name in FEATURES]
-    return np.log(np.column_stack(means).clip(1e-9))
+    return np.asarray(np.log(np.column_stack(means).clip(1e-9)))
 
 
 def _stretches(segment: Ints) -> tuple[Ints, Ints]:

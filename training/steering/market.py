@@ -28,7 +28,7 @@ def current_market(model: Model, sample: Impressions, group: Ints, since: int) -
     most, weights = max(2 * _FEWEST, _MOST // len(np.unique(group))), np.zeros(len(sample))
     for place in np.unique(group):
         own = np.flatnonzero(group == place)
-        own = own[-max(_FEWEST, np.count_nonzero(own >= first)) :]
+        own = own[-max(_FEWEST, int((own >= first).sum())) :]
         taken = own[np.linspace(0, len(own) - 1, min(len(own), most)).round().astype(np.int64)]
         weights[taken] = sample.weights[taken] * len(own) / len(taken)
     return replace(sample, sample_weight=weights).take(np.flatnonzero(weights))

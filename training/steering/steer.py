@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -95,20 +96,38 @@ def steer(
         _check_has_prices(model, version)
         line = line_of(registry, version)
         state, notes = load_state(registry, version, model)
-        with open_log(
-            source, project.settings, scheduler, outcomes, since or state.window.since
-        ) as log:
-            if not log.findings.faulty and not log.rows and state.counted.through:
-                through = moment(state.counted.through)
-                raise NoStepError("stale", f"The log is stale: it has nothing after {through}.")
-            _check_columns(log.optional_columns if log.rows else None)
-            traffic = Traffic.read(log, model, line)
+        read = partial(_read, project, source, since or state.window.since, scheduler, model, line)
+        try:
+            traffic = read(outcomes, state)
+        except InputError:
+            if outcomes is None or since or state.window.is_wide:
+                raise
+            traffic = read(None, state)  # The last hours' orders may not be exported yet.
         _check_not_undone(line, state, traffic)
         with progress.step("Solving prices"):
             step = take_step(model, version, line, state, traffic, project.settings)
         return _store(registry, version, step, shown(source), notes)
     except NoStepError as refusal:
         return Steered(refusal.kind, version, registry.resolve(CHAMPION), model, str(refusal))
+
+
+def _read(
+    project: Project,
+    source: Source,
+    since: str | Since,
+    scheduler: str | None,
+    model: Model,
+    line: Collection[str],
+    outcomes: Source | None,
+    state: State,
+) -> Traffic:
+    with open_log(source, project.settings, scheduler, outcomes, since) as log:
+        if log.rows:
+            _check_columns(log.optional_columns)
+        elif state.counted.through and not log.findings.faulty:
+            through = moment(state.counted.through)
+            raise NoStepError("stale", f"The log is stale: it has nothing after {through}.")
+        return Traffic.read(log, model, line)
 
 
 def has_prices(model: Model) -> bool:
@@ -124,9 +143,9 @@ def _check_has_prices(model: Model, version: str) -> None:
         )
 
 
-def _check_columns(found: Collection[str] | None) -> None:
+def _check_columns(found: Collection[str]) -> None:
     for column, use in ((TIMESTAMP, "when"), (POSITION, "which")):
-        if found is not None and column.name not in found:
+        if column.name not in found:
             raise InputError(
                 f"The log has no `{column.name}`, so it does not say {use} ads were shown. Give "
                 "the decision log, or name the column under [columns] in darwo.toml."
@@ -201,7 +220,8 @@ def _segments(step: Step) -> list[SteeredSegment]:
     ledger, prices = step.ledger, step.prices
     return [
         SteeredSegment(
-            *(key or (None, None)),
+            placement=key[0] if key else None,
+            marketplace=key[1] if key else None,
             cumulative=_lifts(ledger.served[at], ledger.today[at]),
             before=_lifts(prices.before[at], step.today[at]),
             after=_lifts(prices.after[at], step.today[at]),

@@ -54,6 +54,7 @@ class Traffic:
             **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays},
             sample=Impressions.concat([part.sample for part in parts]),
             ads=ShownAds.concat(ads) if ads else None,
+            notes=(),
         )
         del parts, ads
         return whole._tidied(model)

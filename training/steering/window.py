@@ -37,7 +37,7 @@ class Window(Struct, frozen=True):
     def after(self, before: int, through: int, times: Ints) -> Self:
         """The next one, once a step has counted from `before` to `through` among these times."""
         last_wide, wide = through if self.is_wide else self.last_wide, (through // DAY - 1) * DAY
-        is_frequent = through - before < _FREQUENT and through - last_wide < _WIDE_EVERY
+        is_frequent = 0 < through - before < _FREQUENT and through - last_wide < _WIDE_EVERY
         if not is_frequent or len(times) < _FEWEST_READ_AGAIN:
             return type(self)(wide, True, last_wide)
         enough = int(np.partition(times, -_FEWEST_READ_AGAIN)[-_FEWEST_READ_AGAIN])

@@ -179,7 +179,8 @@ def evaluate(
         )
 
     with progress.step("Judging"):
-        valuer, evidence, notes = judged, load_evidence(registry.tracking, judged.correction), []
+        valuer, evidence = judged, load_evidence(registry.tracking, judged.correction)
+        notes: list[str] = []
         if settings.correct_ptr:
             valuer, evidence, notes = best_known(judged, evidence, traffic)
         served = served_by(sample, line), served_by(sample, [version])

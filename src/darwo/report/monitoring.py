@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from matplotlib.dates import DateFormatter, DayLocator
 from matplotlib.figure import Figure
 
 from darwo.evaluation.lifts import Change
@@ -66,7 +65,6 @@ def _draw(figure: Figure, series: Series) -> None:
         axes.plot(dates, served, "o", color=GREY, markersize=4, fillstyle="none", label="Served")
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
     axes.axhline(series.goal or 0, color=GREY, linewidth=1, linestyle="--")
-    ticks = DayLocator(interval=(dates[-1] - dates[0]).days // _MOST_TICKS + 1)
-    axes.xaxis.set_major_locator(ticks)
-    axes.xaxis.set_major_formatter(DateFormatter("%d %b"))
+    ticks = dates[:: len(dates) // _MOST_TICKS + 1]
+    axes.set_xticks(ticks, [f"{day:%d %b}" for day in ticks])
     axes.yaxis.set_major_formatter(as_change())
