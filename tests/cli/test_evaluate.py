@@ -11,7 +11,7 @@ from tests.training.steering.market import SHOCK, Market
 
 def test_a_shock_exits_1_until_it_is_steered_away(project, cli, tmp_path):
     market, path = Market(project), tmp_path / "log.parquet"
-    log = market.serve(0, SHOCK).replace({"marketplace": {"AU": "<b>AU"}})
+    log = market.serve(0, SHOCK).replace({"marketplace": {"UK": "<b>UK"}})
     log.to_parquet(path)
     missed = cli("evaluate", path, "--project", project.root)
     assert missed.returncode == 1
@@ -19,10 +19,10 @@ def test_a_shock_exits_1_until_it_is_steered_away(project, cli, tmp_path):
     assert "take ptr on trust" in missed.stdout
     page = (project.root / "evaluation.html").read_text()
     assert "clearly misses" in page
-    assert "&lt;b&gt;AU" in page
-    assert "<b>AU" not in page
+    assert "&lt;b&gt;UK" in page
+    assert "<b>UK" not in page
 
-    market.steer(log.replace({"marketplace": {"<b>AU": "AU"}}))
+    market.steer(log.replace({"marketplace": {"<b>UK": "UK"}}))
     market.serve(1, SHOCK).to_parquet(path)
     kept = cli("evaluate", path, "--json", "--project", project.root)
     found = json.loads(kept.stdout)
