@@ -84,6 +84,5 @@ def test_a_quarter_runs_as_the_page_says(tmp_path, monkeypatch, cli):
                 case other:
                     assert other[0] == "kill"
         assert service.metric("darwo_impressions_total", arm="holdback")
-    print(*(text for texts in said.values() for text in texts[-3:]), sep="\n")
     assert all("is the champion: version" in text for text in said["steer"])
     assert "Purchases overall: -" in said["evaluate"][1]
