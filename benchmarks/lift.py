@@ -25,8 +25,9 @@ TOTALS = ["queries", "ads_shown", "clicks", "revenue", "quality_sum"]
 FORMS = {
     "user": ["unit_id"],
     "user and day": ["unit_id", "day"],
-    "bucket": ["bucket"],
+    "bucket": ["hash_bucket"],
     "day": ["day"],
+    "day, under an unknown heading": ["day"],
     "arm": [],
     "mean": ["unit_id"],
     "daily mean": ["unit_id", "day"],
@@ -75,7 +76,7 @@ def shoppers(rng, tests, users, days=7, returning=True, daily=1, spread=0.7, sha
         "experiment": test,
         "arm": rng.random((tests, users, 1)) < share,
         "unit_id": user,
-        "bucket": user % 20,
+        "hash_bucket": user % 20,
         "day": day,
         "queries": queries,
         "ads_shown": ads,
@@ -93,6 +94,8 @@ def exported(visits, form):
         groups = rows.groupby(["experiment", *FORMS[form][1:], "arm"])["revenue"]
         rows = groups.agg(count="size", mean="mean", sd="std").reset_index()
         rows["metric"] = "revenue"
+    if form.endswith("unknown heading"):
+        del rows["day"]
     rows["arm"] = rows["arm"].map({False: "control", True: "treated"})
     return rows.astype({name: float for name in (*TOTALS, "count") if name in rows})
 
@@ -198,7 +201,7 @@ def print_false_verdicts(tests):
     for label, world in WORLDS.items():
         first, last = world.get("shares", (0.5, 0.5))
         # A ramp-up shows only in rows that have a day, and has no one plan to be checked against.
-        forms = [form for form in FORMS if first == last or "day" in FORMS[form]]
+        forms = [form for form in FORMS if first == last or form.endswith(("day", "daily mean"))]
         rng, results = np.random.default_rng(0), {form: [] for form in forms}
         for _ in range(tests // 100):
             visits = shoppers(rng, 100, 4000, **world)

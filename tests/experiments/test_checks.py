@@ -62,6 +62,42 @@ def test_money_that_is_in_one_currency_already_is_not_converted_again(lift):
         assert overall(lift(stated, "currency_rates.KR = 0.001"))["lift"] == plain_lift(rows)
 
 
+def test_means_in_one_currency_are_not_converted_again(lift):
+    rows = users(marketplace=np.resize(["US", "US", "KR", "KR"], 2000))
+    means = in_form(rows, "means")
+    headings = {"mean": "revenue_eur_mean", "sd": "revenue_eur_sd"}
+    for stated in (
+        means.assign(metric="Revenue (USD)"),
+        means.drop(columns="metric").rename(columns=headings),
+    ):
+        assert overall(lift(stated, "currency_rates.KR = 0.001"))["lift"] == plain_lift(rows)
+
+
+def test_only_rows_that_say_they_are_buckets_get_no_allowance(lift):
+    rows = users(part=np.arange(2000) // 2 % 20).groupby(["arm", "part"])["revenue"]
+    rows = rows.agg(users="size", revenue="sum").reset_index()
+    unknown = overall(lift(rows))
+    for heading in ("bucket", "hash_bucket"):
+        buckets = overall(lift(rows.rename(columns={"part": heading})))
+        assert (buckets["allowance"], buckets["se"]) == pytest.approx((1, unknown["se"] / 3))
+    halves = rows.assign(users=rows["users"] / 2, revenue=rows["revenue"] / 2, bucket=rows["part"])
+    placed = pd.concat(halves.assign(placement=name) for name in ("search", "item"))
+    assert lift(placed).lifts["se"][0] == pytest.approx(buckets["se"])
+    assert overall(lift(rows.rename(columns={"arm": "bucket"})))["se"] == unknown["se"]
+
+
+def test_users_are_checked_against_the_plan_of_the_day_that_they_came(lift):
+    def day(number, first, share):
+        treated = np.arange(2000) % 10 < 10 * share
+        rows = users(seed=number, day=number, arm=np.where(treated, "new", "control"))
+        rows["user_id"] += first
+        return rows.assign(arm_share=np.where(treated, share, 1 - share))
+
+    stayed = day(1, 0, 0.1).assign(day=2, arm_share=0.5)
+    result = lift(pd.concat([stayed, day(2, 2000, 0.5), day(1, 0, 0.1)]))
+    assert [check.p_value for check in result.sample_ratio] == pytest.approx([1])
+
+
 @FORMS
 @pytest.mark.parametrize("label", ["day", "marketplace"])
 def test_an_uneven_split_does_not_pass_for_lift(lift, form, label):

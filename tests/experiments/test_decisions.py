@@ -70,14 +70,26 @@ def test_impressions_count_once_and_those_without_outcomes_count_nothing(lift):
     assert "1 rows of outcomes" in answer["notes"][0]
 
 
-def test_the_stages_of_a_ramp_up_are_kept_apart(lift, tmp_path):
+def test_the_stages_of_a_ramp_up_are_one_test_unless_one_is_chosen(lift, tmp_path):
     later = [("v1/v2", arm, arm, f"later {arm}", "US", 1) for arm in ("champion", "challenger")]
     write_log(tmp_path / "logged" / "b.parquet", share=0.25, requests=later)
-    checks = lift("impression_id,clicks\ni1,1\nlater champion,1\n")["sample_ratio"]
-    assert {check["experiment"]: check["planned"]["challenger"] for check in checks} == {
-        "v1/v2 at 10%": 0.1,
-        "v1/v2 at 25%": 0.25,
-    }
+
+    def planned(*options):
+        checks = lift("impression_id,clicks\ni1,1\nlater champion,1\n", *options)["sample_ratio"]
+        return {check["experiment"]: check["planned"]["challenger"] for check in checks}
+
+    assert planned() == {"v1/v2": pytest.approx((4 * 0.1 + 2 * 0.25) / 6)}
+    assert planned("--experiment", "v1/v2 at 25%") == {"v1/v2 at 25%": 0.25}
+
+
+def test_outcomes_in_one_currency_are_not_converted_again(lift):
+    for text in ("revenue_usd\ni5,4\ni1,3\n", "revenue,currency\ni5,4,USD\ni1,3,USD\n"):
+        assert overall(lift(f"impression_id,{text}"))["revenue"] == (3 / 3, 4 / 2)
+
+
+def test_running_totals_of_outcomes_are_not_added_up(lift):
+    text = "impression_id,day,clicks\ni1,1,1\ni1,2,1\n"
+    assert "cannot be --cumulative" in lift(text, "--cumulative")["error"]
 
 
 def test_purchased_items_earn_their_logged_ad_fee(lift):

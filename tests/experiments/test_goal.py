@@ -101,6 +101,30 @@ def test_a_holdback_is_compared_with_all_other_traffic_beside_a_test(lift):
     assert not any(check.mismatch for check in result.sample_ratio)
 
 
+@pytest.mark.parametrize(
+    ("shares", "returning"), [((0.1, 0.5), 1), ((0.5, 0.1), 0.5), ((0.1, 0.5), 0.004)]
+)
+def test_a_ramp_has_one_answer_though_it_moves_users_and_prices_rise(lift, shares, returning):
+    stages = []
+    for stage, share in enumerate(shares):
+        log = answers(size=4000)
+        treated = log.index // 8 % 10 < 10 * share
+        is_new = stage * (log.index >= 4000 * returning)
+        log["unit_id"] = (log.index + 4000 * is_new).astype(str)
+        log["impression_id"] += f" of {stage}"
+        log["timestamp"] += pd.Timedelta(hours=stage)
+        log["price"] *= (1 + stage) * (1 + log.index % 2)
+        log["arm"] = np.where(treated, "challenger", "champion")
+        log["arm_share"] = np.where(treated, share, 1 - share)
+        stages.append(log.assign(ad_rate=np.where(treated, 0.12, 0.1)))
+    log = pd.concat(stages, ignore_index=True)
+    result = lift(orders(log, 1), day=log)
+    assert list(overall(result).loc[["revenue", "gmv"], "lift"]) == pytest.approx([20, 0], abs=1e-9)
+    assert [(goal.experiment, goal.verdict) for goal in result.goals] == [("v1/v2", "kept")]
+    assert not any(check.mismatch for check in result.sample_ratio)
+    assert "Check the split" not in " ".join(result.notes)
+
+
 def test_a_retried_request_counts_by_its_last_answer(lift):
     log = answers("today/v1", ("control", "challenger"), 8)
     earlier = log.assign(timestamp=log["timestamp"] - pd.Timedelta(seconds=1), position=2)

@@ -125,7 +125,9 @@ def test_intervals_cover_95_percent_of_a_a_tests(form, returning):
     assert form != "user" or shares["alarms"] < 0.01
 
 
-@pytest.mark.parametrize("form", ["bucket", "day", "arm", "daily mean"])
+@pytest.mark.parametrize(
+    "form", ["bucket", "day", "day, under an unknown heading", "arm", "daily mean"]
+)
 def test_returning_users_give_no_false_verdicts_or_alarms(form):
     shares = false_verdicts(shoppers(np.random.default_rng(3), 300, 400), form, cumulative=False)
     assert shares.pop("alarms") <= 0.005
@@ -161,6 +163,16 @@ def test_sequential_intervals_hold_over_28_looks():
         return (verdicts != "undecided").any(axis=1).mean()
 
     assert wrong(Design(sequential=True)) < 0.05 < 0.2 < wrong(Design())
+
+
+def test_sequential_intervals_hold_for_days_without_any_allowance():
+    test, look, day, arm = np.indices((400, 14, 14, 2)).reshape(4, -1)
+    revenue = np.random.default_rng(7).normal(1000, 30, (400, 14, 2))[test, day, arm]
+    rows = {"experiment": 14 * test + look, "arm": arm.astype(str), "day": day, "revenue": revenue}
+    rows = pd.DataFrame(rows).assign(queries=1e4)[day <= look]
+    lifts = compared(rows, Design(allowance=1, sequential=True)).lifts
+    wrong = lifts["verdict"].isin(["higher", "lower"])
+    assert 0 < wrong.groupby(lifts["experiment"].astype(int) // 14).any().mean() <= 0.05
 
 
 def test_no_interval_passes_minus_100_percent():

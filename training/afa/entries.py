@@ -9,6 +9,7 @@ from darwo.experiments.columns import threshold_column
 from darwo.experiments.comparison import FRACTIONS, ABComparison, compare_arms
 from darwo.experiments.design import Design
 from darwo.experiments.export import Export
+from darwo.experiments.intervals import NORMAL_REACH
 from darwo.experiments.metrics import METRICS, REQUIRED_METRICS
 from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
 from darwo.training.afa.study import Entry, same
@@ -37,11 +38,8 @@ def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry],
                 f"{export.place(first_rows[control])}: the control ran {thresholds[control]}, but "
                 f"this study's is {plan.control}. Start another study for another control."
             )
-    doubts = {
-        check.experiment
-        or "": f"{check.describe()} Find the cause, or state the plan with --share."
-        for check in comparison.mismatches
-    }
+    remedy = "Find the cause, or state the plan with --share."
+    doubts = {c.experiment or "": f"{c.describe()} {remedy}" for c in comparison.mismatches}
     if FRACTIONS in comparison.notes:
         doubts = dict.fromkeys(overall["experiment"], FRACTIONS) | doubts
     entries = []
@@ -57,10 +55,8 @@ def _with_thresholds(export: Export, plan: Plan) -> tuple[Export, dict[str, Thre
     rows = export.rows
     columns = {threshold_column(name): name for name in plan.bounds}
     quality = threshold_column("quality")
-    beside_lifts = {"ctr_se", "ctr_low"} & set(rows) and not {"quality_se", "quality_low"} & set(
-        rows
-    )
-    if quality in columns and quality not in rows and beside_lifts:
+    has_errors = {name.rpartition("_")[0] for name in rows if name.endswith(("_se", "_low"))}
+    if quality in columns and quality not in rows and has_errors & {"ctr", "quality"} == {"ctr"}:
         rows = rows.rename(columns={"quality": quality})
     if "arm" in rows and not set(columns) & set(rows):
         return export, {}
@@ -86,7 +82,7 @@ def _pooled(where: str, lifts: pd.DataFrame) -> Lifts:
 
     The tuner takes errors as normal, so each is sized to give the interval that Student's t gave.
     """
-    se = lifts["normal_se"]
+    se = lifts["reach"] / NORMAL_REACH
     pooled = {}
     for metric in METRICS:
         known = (lifts["metric"] == metric) & se.notna()

@@ -53,8 +53,7 @@ def with_clean_labels(units: Units) -> Units:
 
 def check_totals(units: Units) -> None:
     rows, export = units.rows, units.export
-    for name in units.totals:
-        export.refuse(rows[name].isna(), f"{name} is empty or NaN. Fill it in, with 0 for none.")
+    export.refuse_empty(rows, units.totals)
     if "purchases" in units.totals:
         export.refuse(rows["purchases"] < 0, "purchases is negative. Correct it.")
     if (ctr := units.metrics.get("ctr")) and ctr.bottom in ("impressions", "ads_shown"):
@@ -72,8 +71,7 @@ def check_unnamed_totals(units: Units) -> None:
     """A label such as Worldwide or Summe shows itself by being the sum of all the others."""
     if len(units.totals) < 2:
         return
-    cells = units.cells
-    sums = pd.DataFrame({name: units.by_cell(units.rows[name]) for name in units.totals})
+    cells, sums = units.cells, units.sums(units.totals)
     tests = group_codes(cells, TEST)
     half = sums.groupby(tests).transform("sum") / 2
     for name in ("arm", "day", *SEGMENT):
@@ -90,7 +88,8 @@ def without_repeats(units: Units) -> Units:
     rows, export = units.rows, units.export
     ids = [name for name in IDS if name in rows and not units.summarised]
     key = units.groups(LABELS, with_unit=ids[:1] == ["unit_id"])
-    for name in set(ids) - {"unit_id"}:
+    bucket = ["hash_bucket"] * ("hash_bucket" in rows and not units.summarised)
+    for name in set(ids or bucket) - {"unit_id"}:
         key = paired_codes(key, id_codes(rows[name]))
     sizes = np.bincount(key)
     if sizes.max() == 1:

@@ -15,8 +15,9 @@ METRIC_ALIASES = {
     "total_revenue": (),
     "gmv": ("gross_merchandise_value",),
 }
-IN_ONE_CURRENCY = ("revenue_usd", "revenue_eur", "revenue_gbp")
-"""Headings of ad revenue that needs no currency rate."""
+CONVERTED = "revenue_usd"
+"""Ad revenue that needs no currency rate. It is read apart, and then named `revenue`."""
+HEADINGS = METRIC_ALIASES | {CONVERTED: ("revenue_eur", "revenue_gbp")}
 STATISTIC_ALIASES = {
     "lift": ("relative_lift", "uplift", "lift_pct", "lift_percent", "percent_change"),
     "se": ("standard_error", "std_error", "std_err", "lift_se", "se_pct"),
@@ -35,7 +36,7 @@ LABELS = {
     "arm": (
         *("arm_name", "arm_id", "variant", "variant_name", "variant_id", "variation"),
         *("variation_name", "variation_id", "experiment_group", "test_group", "group"),
-        *("treatment", "bucket", "cell"),
+        *("treatment", "cell"),
     ),
     "marketplace": ("market", "site", "site_id", "country"),
     "placement": (),
@@ -46,6 +47,8 @@ LABELS = {
         *("user_id", "user", "visitor_id", "customer_id", "buyer_id"),
         *("device_id", "anonymous_id", "session_id"),
     ),
+    "hash_bucket": ("user_bucket", "bucket_id"),
+    "bucket": (),
     "metric": ("metric_name", "metric_id"),
     "impression_id": ("query_id", "request_id"),
     "item_id": (),
@@ -78,13 +81,12 @@ def result_columns(thresholds: Collection[str]) -> list[Column]:
     columns += [Column(name, "flag", False) for name in ("is_control", "clicked", "purchased")]
     columns.append(Column("arm_share", "rate", False, ("planned_share",)))
     columns.append(Column("quality_sum", "number", False, ("sum_quality", "total_quality")))
-    for metric, aliases in METRIC_ALIASES.items():
+    for metric, aliases in HEADINGS.items():
         score = ("quality_score",) if metric == "quality" else ()
         columns.append(Column(metric, "percent", False, aliases + score))
-    columns.append(Column(IN_ONE_CURRENCY[0], "number", False, IN_ONE_CURRENCY[1:]))
     for statistic in STATISTIC_ALIASES:
         columns.append(_statistic(statistic))
-        columns += [_statistic(statistic, *_spellings(metric)) for metric in METRIC_ALIASES]
+        columns += [_statistic(statistic, metric, *more) for metric, more in HEADINGS.items()]
         if statistic in MOMENTS:
             columns += [_statistic(statistic, side, *more) for side, more in SIDE_ALIASES.items()]
     taken = {heading for column in columns for heading in (column.name, *column.aliases)}
@@ -95,14 +97,15 @@ def result_columns(thresholds: Collection[str]) -> list[Column]:
     return columns
 
 
+def heading_of(label: str) -> str:
+    """Which of HEADINGS a label spells, or else the label."""
+    key = re.sub(r"[\W_]+", "_", label.casefold()).strip("_").removesuffix("_lift")
+    return next((name for name, more in HEADINGS.items() if key in (name, *more)), label)
+
+
 def metric_named(label: str) -> str:
     """Our name for a metric that a row names. Other metrics keep their own."""
-    key = re.sub(r"[\W_]+", "_", label.casefold()).strip("_").removesuffix("_lift")
-    return next((name for name in METRIC_ALIASES if key in _spellings(name)), label)
-
-
-def _spellings(metric: str) -> tuple[str, ...]:
-    return (metric, *METRIC_ALIASES[metric], *(IN_ONE_CURRENCY if metric == "revenue" else ()))
+    return "revenue" if (name := heading_of(label)) == CONVERTED else name
 
 
 def _statistic(statistic: str, *owners: str) -> Column:

@@ -25,11 +25,11 @@ COLUMNS = [
 ]
 WIDENED = (
     "These rows cannot show how users differ, so intervals are widened {} times (--allowance). "
-    "A row per user, or per hash bucket of users, would give sharper ones."
+    "A row per user, or per hash bucket of users (column hash_bucket), would give sharper ones."
 )
 ASSUMPTIONS = {
     "days": "Intervals start from the differences between paired days.",
-    "rows": "An arm has several rows and no user id or day, so each row is taken as independent.",
+    "rows": "An arm has several rows and no user id or day, so intervals start from how they vary.",
     "counts": "Where an arm has no rows to measure noise from, intervals start from Poisson counts "
     "of ads, and independent clicks and purchases.",
     "none": "Some lifts have no interval, as nothing shows their noise: a variance is missing, "
@@ -45,7 +45,7 @@ SMALL_LIFT, SMALL_ERROR = 0.5, 0.02
 @dataclass(frozen=True)
 class ABComparison:
     lifts: pd.DataFrame
-    """With `COLUMNS` and `normal_se`. Lifts are in percent, and what cannot be known is NaN."""
+    """With `COLUMNS` and each interval's `reach`. In percent, and NaN where unknown."""
     sample_ratios: list[SampleRatio]
     notes: list[str]
 
@@ -65,12 +65,7 @@ def compare_arms(
     units = _checked(units_of(export, design), design)
 
     def measure(units: Units) -> pd.DataFrame:
-        lifts = estimate(units, allowance)
-        return (
-            lifts.reindex(columns=[*COLUMNS])
-            if lifts.empty
-            else with_intervals(lifts, design.sequential)
-        )
+        return with_intervals(estimate(units, allowance), design.sequential)
 
     lifts = measure(units)
     if lifts.empty:
@@ -79,7 +74,7 @@ def compare_arms(
     lifts = with_verdicts(_ordered(lifts), tolerances or {}, min_lift)
     export.notes.extend(_notes(units, lifts))
     sample_ratios = check_sample_ratios(units, design, allowance)
-    lifts = lifts.reindex(columns=[*COLUMNS, "normal_se"])
+    lifts = lifts.reindex(columns=[*COLUMNS, "reach"])
     return ABComparison(lifts, sample_ratios, list(dict.fromkeys(export.notes)))
 
 
@@ -111,9 +106,7 @@ def _notes(units: Units, lifts: pd.DataFrame) -> list[str]:
         notes.append(
             f"Left out, with no control on their days or marketplaces: {listed(unmatched)}."
         )
-    if (
-        "given" in bases
-        and ((lifts["lift"].abs() < SMALL_LIFT) & ~(lifts["se"] > SMALL_ERROR)).all()
-    ):
+    small = (lifts["lift"].abs() < SMALL_LIFT) & ~(lifts["se"] > SMALL_ERROR)
+    if "given" in bases and small.all():
         notes.append(FRACTIONS)
     return notes

@@ -10,14 +10,12 @@ import pyarrow.dataset
 
 from darwo.errors import InputError
 from darwo.experiments.arms import NO_ARM
-from darwo.experiments.columns import IN_ONE_CURRENCY
 from darwo.experiments.export import Export, frame_of
-from darwo.experiments.metrics import MEASURED, OUTCOMES, first_of
+from darwo.experiments.metrics import MEASURED, MONEY, OUTCOMES, first_of
 from darwo.frameworks import cause_of
 from darwo.project import Project
 from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 
-SUMMED = (*OUTCOMES, IN_ONE_CURRENCY[0])
 PREDICTED = [f"{ranking}_{name}" for ranking in ("expected", "today") for name in MEASURED]
 _TEXT = "experiment arm holdback unit_id impression_id marketplace placement item_id model_version"
 _NUMBERS = "position quality price ad_rate fee_rate arm_share holdback_share sample_weight"
@@ -67,9 +65,10 @@ _IMPRESSIONS = r"""
         if(arm = 'holdback', holdback_share, 1 - holdback_share) AS arm_share
     ), true FROM answers WHERE starts_with(holdback, $prefix)
 """
-# The stages of a ramp-up have different days and different plans, so they are not pooled.
+# The stages of a ramp-up have different days and different plans, so each is a period.
 _STAGES = """
-    UPDATE impressions SET experiment = printf('%s at %.4g%%', experiment, 100 * if(
+    ALTER TABLE impressions ADD stage VARCHAR DEFAULT '';
+    UPDATE impressions SET stage = printf(' at %.4g%%', 100 * if(
         arm IN ('champion', 'control') AND NOT is_study, 1 - arm_share, arm_share
     ))
     WHERE experiment IN (
@@ -77,9 +76,10 @@ _STAGES = """
         HAVING count(DISTINCT arm_share) > 1
     )
 """
-_CHOSEN = (
-    "DELETE FROM impressions WHERE experiment != $1 AND NOT starts_with(experiment, $1 || ' at ')"
-)
+_CHOSEN = """
+    CREATE OR REPLACE TABLE impressions AS SELECT * REPLACE ($1 AS experiment) FROM impressions
+    WHERE $1 IN (experiment, experiment || stage)
+"""
 # Calls of /weight that no outcome belongs to were not traffic that the outcomes cover.
 _UNCOVERED = """
     DELETE FROM impressions WHERE ads_shown IS NULL AND experiment NOT IN (
@@ -101,8 +101,8 @@ _UNPRICED = (
 _JOINED = """
     CREATE TABLE joined AS
     FROM (
-        SELECT experiment, arm, unit_id, is_holdback, {key} AS id, avg(weight) AS weight,
-            min(COLUMNS(['marketplace', 'arm_share'])), {placement} AS placement,
+        SELECT experiment, stage, arm, unit_id, is_holdback, {key} AS id, avg(weight) AS weight,
+            min(COLUMNS(['marketplace', 'arm_share', 'timestamp'])), {placement} AS placement,
             sum(weight) AS queries, sum(weight * coalesce(ads_shown, 'NaN'::DOUBLE)) AS ads_shown,
             sum(weight * quality_sum) AS quality_sum
         FROM impressions GROUP BY ALL
@@ -115,13 +115,15 @@ _SHARED = (
 )
 _STRAYS = "FROM outcomes ANTI JOIN joined ON outcomes.{key} = joined.id"
 _USERS = """
-    SELECT experiment, arm, unit_id, marketplace, placement, min(arm_share) AS arm_share,
+    SELECT experiment, arm, unit_id, marketplace, placement, day, min(arm_share) AS arm_share,
         sum(COLUMNS(['queries', 'ads_shown', 'quality_sum'])),
         coalesce(sum(weight * COLUMNS([{outcomes}])), 0), min(row) AS row
-    FROM joined WHERE experiment IN (
-        SELECT experiment FROM joined GROUP BY ALL HAVING count(row) > 0 AND count(DISTINCT arm) > 1
-    )
-    GROUP BY experiment, arm, unit_id, marketplace, placement ORDER BY ALL
+    FROM joined JOIN (
+        SELECT experiment, stage,
+            'stage ' || rank() OVER (PARTITION BY experiment ORDER BY min(timestamp), stage) AS day
+        FROM joined GROUP BY experiment, stage HAVING count(row) > 0 AND count(DISTINCT arm) > 1
+    ) USING (experiment, stage)
+    GROUP BY experiment, arm, unit_id, marketplace, placement, day ORDER BY ALL
 """
 _SERVED = """
     SELECT experiment, arm, is_study, coalesce(marketplace, '') AS marketplace,
@@ -135,7 +137,7 @@ _SERVED = """
 
 def is_outcomes(export: Export) -> bool:
     columns = set(export.rows)
-    by_unit = "unit_id" in columns and not columns.isdisjoint(SUMMED)
+    by_unit = "unit_id" in columns and not columns.isdisjoint(OUTCOMES)
     return "arm" not in columns and ("impression_id" in columns or by_unit)
 
 
@@ -146,12 +148,13 @@ def with_decisions(
     log = _opened(project, folder)
     rows = outcomes.rows.assign(row=outcomes.rows.index)
     key = first_of(rows.columns, "impression_id", "unit_id")
-    if not key or not first_of(rows.columns, *SUMMED):
+    if not key or not first_of(rows.columns, *OUTCOMES):
         raise InputError(
             "Outcomes need impression_id or unit_id, and any of clicks, purchases and revenue."
         )
-    for name in filter(rows.__contains__, SUMMED):
-        outcomes.refuse(rows[name].isna(), f"{name} is empty or NaN. Fill it in, with 0 for none.")
+    outcomes.refuse_empty(rows, [name for name in OUTCOMES if name in rows])
+    if "currency" in rows and rows["currency"].nunique() == 1:
+        outcomes = replace(outcomes, converted=[name for name in MONEY if name in rows])
     words = {"key": key, "predicted": str(PREDICTED)[1:-1]}
     words["placement"] = "min(placement)" if key == "impression_id" else "NULL::VARCHAR"
     with duckdb.connect() as database:
@@ -166,22 +169,22 @@ def with_decisions(
         database.execute(_LAST_ANSWERS)
         database.execute(_IMPRESSIONS.format(**words), {"prefix": prefix})
         database.execute(_STAGES)
-        database.execute(_CHOSEN, [experiment])
+        if experiment is not None:
+            database.execute(_CHOSEN, [experiment])
         database.register("outcomes", pa.table(rows))
         database.execute(_UNCOVERED.format(**words))
-        if {"impression_id", "item_id", "purchases"} <= set(rows) and not len(
-            database.sql(_UNPRICED)
-        ):
+        by_item = {"impression_id", "item_id", "purchases"} <= set(rows)
+        if by_item and not len(database.sql(_UNPRICED)):
             sales = database.execute(_SALES, [project.settings.fee_rate]).df()
-            given = [*rows, *(["revenue"] if IN_ONE_CURRENCY[0] in rows else [])]
-            rows = rows.join(sales.drop(columns=given, errors="ignore"))
+            rows = rows.join(sales.drop(columns=list(rows), errors="ignore"))
             database.register("outcomes", pa.table(rows))
-        words["outcomes"] = str([name for name in SUMMED if name in rows])[1:-1]
+        words["outcomes"] = str([name for name in OUTCOMES if name in rows])[1:-1]
         database.execute(_JOINED.format(**words))
         outcomes.refuse(
             rows["row"].isin(database.sql(_SHARED).df()["row"]),
-            f"this {key} is in the decision log under more than one experiment or user. "
-            "Choose one with --experiment, and give each request an impression_id of its own.",
+            f"this {key} is in the decision log under more than one experiment, user or stage of "
+            "a ramp-up. Choose one with --experiment, as 'v1/v2' or 'v1/v2 at 10%', or key the "
+            "outcomes by an impression_id that each request has to itself.",
         )
         strays = len(database.sql(_STRAYS.format(**words)))
         joined = database.sql(_USERS.format(**words)).to_arrow_table()
@@ -206,7 +209,7 @@ def with_decisions(
     # The ads of /weight's impressions are unknown, and so is the quality of ads that had none.
     unknown = ["ads_shown", "quality_sum"] if users["ads_shown"].isna().any() else []
     unknown += ["quality_sum"] * bool(users["quality_sum"].isna().any())
-    unknown += ["placement"] * (users["placement"].nunique() < 2)
+    unknown += [name for name in ("placement", "day") if users[name].nunique() < 2]
     return replace(outcomes, rows=users.drop(columns=unknown), place=place, served=served)
 
 

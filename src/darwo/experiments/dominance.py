@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from darwo.experiments.arms import listed
-from darwo.experiments.intervals import NORMAL_REACH
 from darwo.experiments.units import SEGMENT, Codes, Units
 
 TIMES_USUAL, SHARE_OF_SQUARES = 20, 0.05
@@ -27,12 +26,9 @@ def with_dominant_users(
     others = replace(units, export=replace(units.export, notes=[])).set_aside(theirs)
     without = lifts[SERIES].merge(measure(others), how="left", on=SERIES).set_axis(lifts.index)
     shift = (lifts["lift"] - without["lift"]).abs()
-    decided = (lifts["low"] > 0) & ~(without["low"] > 0) | (lifts["high"] < 0) & ~(
-        without["high"] < 0
-    )
-    swayed = lifts["low"].notna() & (
-        (shift > without["se"]) | decided & (shift > without["se"] / 4)
-    )
+    sign, sign_without = (1 * (of["low"] > 0) - (of["high"] < 0) for of in (lifts, without))
+    decided = (sign != 0) & (sign != sign_without)
+    swayed = lifts["low"].notna() & (shift > without["se"] / np.where(decided, 4, 1))
     if not swayed.any():
         return lifts
     rows = units.rows[theirs].drop_duplicates("unit")
@@ -48,7 +44,7 @@ def with_dominant_users(
     )
     low, high = np.fmin(lifts["low"], without["low"]), np.fmax(lifts["high"], without["high"])
     reach = np.maximum(lifts["lift"] - low, high - lifts["lift"])
-    spanned = lifts.assign(low=low, high=high, reach=reach, normal_se=reach / NORMAL_REACH)
+    spanned = lifts.assign(low=low, high=high, reach=reach)
     spanned["p_value"] = np.fmax(lifts["p_value"], without["p_value"])
     spanned["se"] = lifts["se"] * reach / lifts["reach"]
     return lifts.mask(swayed, spanned, axis=0)

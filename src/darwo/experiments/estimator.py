@@ -21,7 +21,7 @@ FEW_EVENTS = 200
 WEEK, USUAL_QUERIES = 7, 20
 """The allowance is made for a week, in which a user has up to this many queries."""
 LASTING = {"scale": 3, "quality": 8}
-"""No chance click stands between a user and these, so days hide more of how users differ."""
+"""No chance click stands between a user and these, so rows that split users hide more."""
 
 
 def estimate(units: Units, allowance: float) -> pd.DataFrame:
@@ -36,7 +36,9 @@ def estimate(units: Units, allowance: float) -> pd.DataFrame:
             if units.within(scope).eval("arm != control").any():
                 sides = _Sides(units, scope)
                 parts += [sides.lifts(metric, allowance) for metric in units.metrics]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+    if not parts:
+        return units.cells[:0].assign(lift=0.0, se=0.0, dof=0.0, basis="")
+    return pd.concat(parts, ignore_index=True)
 
 
 class _Sides:
@@ -79,7 +81,7 @@ class _Sides:
             measured, variance, counted[:, 0] + (arm / control) ** 2 * counted[:, 1]
         )
 
-        effect = 1 + (allowance**2 - 1) * self._exposure(metric)
+        effect = 1 + (allowance**2 - 1) * self._exposure(metric, measured)
         if not units.splits_users:
             # A user is at most once in each day's mean for each placement.
             most = self.periods * self.placements if units.basis == "moments" else 1
@@ -147,20 +149,19 @@ class _Sides:
             squares += np.bincount(residuals.indices, residuals.data**2, shape[1])
         return squares.reshape(-1, 2)
 
-    def _exposure(self, metric: str) -> Floats:
+    def _exposure(self, metric: str, measured: np.ndarray) -> Floats:
         """How much each user does, against a usual week. The design effect grows in step (Kish)."""
         top, bottom = self.units.metrics[metric]
         totals = {name: self.plain_sum(sums).sum(axis=1) for name, sums in self.sums.items()}
         exposure: Floats = np.maximum(self.pairs["days"].to_numpy() / WEEK, 1)
         if bottom == "users" and metric in ("ctr", "purchases"):
-            exposure = np.minimum(exposure, self.periods * totals[top] / totals["users"])
-        elif self.units.basis == "days":
-            exposure *= LASTING.get(metric, 1)
-        elif {"users", "queries"} <= totals.keys():
-            exposure = np.fmax(
-                exposure, totals["queries"] / np.maximum(totals["users"], 1) / USUAL_QUERIES
-            )
-        return exposure
+            periods = self.periods * self.units.rows_per_user
+            return np.asarray(np.minimum(exposure, periods * totals[top] / totals["users"]))
+        if {"users", "queries"} <= totals.keys():
+            each = totals["queries"] / np.maximum(totals["users"], 1)
+            exposure = np.fmax(exposure, each / USUAL_QUERIES)
+        lasting = self.pairs["metric"].replace("", metric).map(LASTING).fillna(1)
+        return np.asarray(exposure * np.where(measured, lasting, 1))
 
 
 def _columns(units: Units, scope: list[str]) -> dict[str, Floats]:

@@ -8,10 +8,18 @@ import pandas as pd
 import pyarrow as pa
 
 from darwo.errors import InputError
-from darwo.experiments.columns import IDS, result_columns
+from darwo.experiments.columns import CONVERTED, IDS, heading_of, result_columns
 from darwo.settings.schema import Settings
 from darwo.tables.read import FILE, ROW, place, read_table
 from darwo.tables.sources import Source
+
+STAND_INS = (
+    ("clicked", "clicks"),
+    ("purchased", "purchases"),
+    ("bucket", "arm"),
+    ("bucket", "hash_bucket"),
+)
+"""Headings that mean another column, if the export lacks that one."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,8 @@ class Export:
     settings: Settings = field(default_factory=Settings)
     served: pd.DataFrame | None = None
     """From the decision log: each arm's version and expected measures, by segment."""
+    converted: Collection[str] = ()
+    """The metrics whose money is in one currency already."""
 
     def refuse(self, faulty: pd.Series, message: str) -> None:
         """Stop at the first faulty row, if there is one."""
@@ -31,17 +41,29 @@ class Export:
             others = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
             raise InputError(f"{self.place(rows.min())}{others}: {message}")
 
+    def refuse_empty(self, rows: pd.DataFrame, names: Collection[str]) -> None:
+        for name in names:
+            self.refuse(rows[name].isna(), f"{name} is empty or NaN. Fill it in, with 0 for none.")
+
 
 def read_export(source: Source, settings: Settings, thresholds: Collection[str] = ()) -> Export:
     table = read_table(source, result_columns(thresholds), settings)
     where = partial(place, table.select([FILE, ROW]))
     columns = {name: table[name] for name in table.column_names if name not in (FILE, ROW)}
     del table  # Each column is freed once it is converted.
-    rows = frame_of(columns)
-    for flag, total in (("clicked", "clicks"), ("purchased", "purchases")):
-        if flag in rows and total not in rows:
-            rows[total] = rows[flag]
-    return Export(rows, where, settings=settings)
+    for name, meant in STAND_INS:
+        if name in columns and meant not in columns:
+            columns[meant] = columns.pop(name)
+    money = {name: name.replace(CONVERTED, "revenue") for name in columns if CONVERTED in name}
+    if money.values() & columns.keys():
+        money = {}
+    rows = frame_of(columns).rename(columns=money, copy=False)
+    labels = [
+        settings.columns.get("revenue", ""),
+        *(rows["metric"].unique() if "metric" in rows else ()),
+    ]
+    converted = bool(money) or CONVERTED in map(heading_of, labels)
+    return Export(rows, where, settings=settings, converted=["revenue"] * converted)
 
 
 def frame_of(columns: dict[str, pa.ChunkedArray]) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Each form of export as the table of units: totals, means with variances, or ready lifts."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,13 +8,14 @@ import pandas as pd
 
 from darwo.errors import InputError
 from darwo.experiments.arms import CONTROL_NAMES, NO_ARM, listed
-from darwo.experiments.columns import IN_ONE_CURRENCY, METRIC_ALIASES, MOMENTS, metric_named
+from darwo.experiments.columns import METRIC_ALIASES, MOMENTS, metric_named
 from darwo.experiments.design import Design
 from darwo.experiments.export import Export
 from darwo.experiments.intervals import NORMAL_REACH
 from darwo.experiments.metrics import REQUIRED_METRICS, Ratio, first_of, ratios
 from darwo.experiments.units import (
     LABELS,
+    SAMPLE_SIZES,
     Basis,
     Units,
     group_codes,
@@ -26,7 +26,6 @@ from darwo.experiments.units import (
 )
 
 PREFIXES = ("", *(f"{metric}_" for metric in METRIC_ALIASES))
-PER_AD = ("ctr", "quality")
 CELL_FACTS = ("control", "is_control", "arm_share", "currency")
 
 
@@ -46,11 +45,10 @@ def _chosen(rows: pd.DataFrame, experiment: str | None) -> pd.DataFrame:
     if experiment is None:
         return rows
     known = list(rows["experiment"].unique()) if "experiment" in rows else []
-    chosen = [name for name in known if name == experiment or name.startswith(f"{experiment} at ")]
-    if not chosen:
+    if experiment not in known:
         others = f"only {listed(known)}" if known else "nor any other"
         raise InputError(f"The results have no experiment {experiment!r}, {others}.")
-    return rows[rows["experiment"].isin(chosen)]
+    return rows[rows["experiment"] == experiment]
 
 
 def _has(rows: pd.DataFrame, prefixes: Sequence[str], errors: Sequence[str], *values: str) -> bool:
@@ -74,31 +72,18 @@ def _table(export: Export, rows: pd.DataFrame, metrics: dict[str, Ratio], basis:
         cells[name] = (
             cells[name].astype("string").fillna("").astype(object) if name in cells else ""
         )
-    unit = first_of(rows.columns, "unit_id", "impression_id") if basis in ("users", "rows") else ""
+    cells["arm_share"] = cells.get("arm_share", np.nan)
+    unit = first_of(rows.columns, "unit_id", "hash_bucket", "impression_id")
     if basis == "days":
         codes = group_codes(cells, ["day"])[cell]
-    elif unit:
-        codes = paired_codes(id_codes(rows[unit]), group_codes(cells, ["experiment"])[cell])
+    elif unit and basis in ("users", "rows"):
+        # Each arm has a bucket 1 of its own, but a user is the same in any.
+        within = ["experiment", "arm"] if unit == "hash_bucket" else ["experiment"]
+        codes = paired_codes(id_codes(rows[unit]), group_codes(cells, within)[cell])
     else:
         codes = np.arange(len(rows), dtype=np.int32)
     rows = pd.DataFrame({name: rows[name] for name in rows if name not in labels}, copy=False)
-    units = Units(export, cells, with_columns(rows, cell=cell, unit=codes), metrics, basis)
-    return replace(units, splits_users=_splits_users(units))
-
-
-def _splits_users(units: Units) -> bool:
-    rows = units.rows
-    if units.basis == "moments":
-        # More samples of a metric per ad than of any other can only be ads, and not users.
-        counts = rows["count"].groupby(units.by_row(units.cells["metric"].isin(PER_AD))).max()
-        by_query = first_of(units.export.rows.columns, "count", "users", "queries") == "queries"
-        return bool(by_query or counts.get(True, 0) > counts.get(False, np.inf))
-    if units.basis == "rows":
-        by_query = "impression_id" in rows or (
-            "users" not in rows and rows[units.traffic].max() <= 1
-        )
-        return bool(by_query or units.cells["placement"].nunique() > 1)
-    return units.basis == "days"
+    return Units(export, cells, with_columns(rows, cell=cell, unit=codes), metrics, basis)
 
 
 def _totals(export: Export, rows: pd.DataFrame) -> Units:
@@ -110,8 +95,6 @@ def _totals(export: Export, rows: pd.DataFrame) -> Units:
         rows = with_columns(rows, users=1.0)
     elif "users" not in rows and "count" in rows:
         rows = with_columns(rows, users=rows["count"])
-    if IN_ONE_CURRENCY[0] in rows and "revenue" not in rows:
-        rows = with_columns(rows, revenue=rows[IN_ONE_CURRENCY[0]])
     rows = _with_quality_sum(export, rows)
     metrics = ratios(rows.columns)
     if not metrics and "arm" in rows:
@@ -206,7 +189,7 @@ def _lifts(export: Export, rows: pd.DataFrame, design: Design) -> pd.DataFrame:
 def _by_metric(rows: pd.DataFrame, statistics: Collection[str]) -> pd.DataFrame:
     """A row for each metric that has the first statistic, from rows or sets such as `ctr_se`."""
     first = next(iter(statistics))
-    rows = rows.assign(count=rows.get(first_of(rows.columns, "count", "users", "queries"), np.nan))
+    rows = rows.assign(count=rows.get(first_of(rows.columns, *SAMPLE_SIZES), np.nan))
     named = rows["metric"].astype(str).map(cache(metric_named)) if "metric" in rows else "value"
     parts = [rows.assign(metric=named)] if first in rows else []
     for metric in METRIC_ALIASES:

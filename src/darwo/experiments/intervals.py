@@ -18,10 +18,7 @@ WIDEST = 20
 
 
 def with_intervals(lifts: pd.DataFrame, sequential: bool) -> pd.DataFrame:
-    """Student's t on the log of `arm / control`, so that no interval passes -100%.
-
-    `normal_se` is the error that would give the same interval if it were known exactly.
-    """
+    """Student's t on the log of `arm / control`, so that no interval passes -100%."""
     normal = SEQUENTIAL_REACH if sequential else NORMAL_REACH
     critical = special.stdtrit(lifts["dof"], special.ndtr(normal))
     lift, reach, level = lifts["lift"], critical * lifts["se"], _level(lifts)
@@ -38,7 +35,6 @@ def with_intervals(lifts: pd.DataFrame, sequential: bool) -> pd.DataFrame:
         p_value=2 * special.stdtr(lifts["dof"], -(_distance(lifts, 0) / lifts["se"]).abs()),
         basis=lifts["basis"].where(reach.notna(), "none"),
         reach=reach,
-        normal_se=reach / normal,
     )
 
 

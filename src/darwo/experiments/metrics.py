@@ -12,6 +12,7 @@ MEASURED = {measure.name: measure.name for measure in MEASURES} | {AD_REVENUE.na
 """The metric for each measure of the goal."""
 MONEY = tuple(metric for metric in MEASURED.values() if metric != "purchases")
 OUTCOMES = ("clicks", *MEASURED.values())
+PER_AD = ("ctr", "quality")
 
 
 class Ratio(NamedTuple):

@@ -19,7 +19,7 @@ from darwo.experiments.units import (
 
 GROWTH = 1.5
 """Counts that never fall, and grow by this factor, may well be running totals."""
-SERIES = [label for label in LABELS if label != "day"]
+ACROSS_DAYS = [label for label in LABELS if label != "day"]
 SAMPLE, FEWEST_STEPS = 100_000, 30
 SWITCHED = 0.05
 """With this share of the smallest arm's users in two arms, a ramp-up has moved users."""
@@ -33,25 +33,28 @@ def with_times(units: Units) -> Units:
         moments = pd.to_datetime(day, format="ISO8601", utc=True, errors="coerce")
         time = (moments - moments.min()) / pd.Timedelta(days=1)
     else:
-        time = pd.to_numeric(day, errors="coerce").rank(method="dense")
-    time = time.where(
-        time.notna().all() | np.zeros(len(time), bool)
-    )  # 01/02 could be either month.
-    days = time.groupby(cells["experiment"]).transform("max") + 1
-    days -= time.groupby(cells["experiment"]).transform("min")
+        number = day.str.replace(r"(?i)^(day|week|stage) ", "", regex=True)
+        time = pd.to_numeric(number, errors="coerce").rank(method="dense")
+    if time.isna().any():  # 01/02 could be either month.
+        time *= np.nan
+    times = time.groupby(cells["experiment"])
+    days = times.transform("max") - times.transform("min") + 1
     days = days.fillna(day.groupby(cells["experiment"]).transform("nunique"))
     return replace(units, cells=cells.assign(time=time, days=days))
 
 
 def without_running_totals(units: Units, cumulative: bool | None) -> Units:
     """Of running totals only the latest count. The user or the days' heading says if they are."""
-    if (units.cells["day"] == "").all():
+    from_log = units.export.served is not None
+    if from_log and cumulative:
+        raise InputError("Outcomes are added up, so they cannot be --cumulative. Keep the latest.")
+    if from_log or (units.cells["day"] == "").all():
         return units
     if cumulative or (cumulative is None and "time_since_start" in units.export.rows):
         return _latest(units)
     if units.basis == "given":
         units.export.refuse(
-            pd.Series(~is_first(units.groups(SERIES)), units.rows.index),
+            pd.Series(~is_first(units.groups(ACROSS_DAYS)), units.rows.index),
             "this arm's lift is given twice. Keep one, or add --cumulative.",
         )
     elif cumulative is None and (name := _rising(units)):
@@ -81,7 +84,7 @@ def _latest(units: Units) -> Units:
     )
     export.notes.append("The rows are running totals: only the latest with every arm count.")
     time = units.by_row(time.where(time <= end))
-    units = units.only(time == time.groupby(units.groups(SERIES, by_user)).transform("max"))
+    units = units.only(time == time.groupby(units.groups(ACROSS_DAYS, by_user)).transform("max"))
     if units.basis == "days":
         rows = with_columns(units.rows, unit=np.arange(len(units.rows)))
         units = replace(units, rows=rows, basis="rows")
@@ -94,7 +97,7 @@ def _rising(units: Units) -> str:
     name = next(
         total for total in (units.traffic, *units.totals) if not by_user or total != "users"
     )
-    series = units.groups(SERIES, by_user)
+    series = units.groups(ACROSS_DAYS, by_user)
     sampled = series < SAMPLE
     steps = pd.DataFrame({"series": series[sampled], "size": units.rows[name].array[sampled]})
     orders = (
@@ -115,52 +118,64 @@ def _rising(units: Units) -> str:
 
 
 def with_assignments(units: Units) -> Units:
-    """Gives the cells the traffic `assigned` to them. A user counts once, on entering an arm."""
+    """Gives the cells the traffic `assigned` to them. A user counts once, on entering the test."""
     if units.basis == "users":
-        return _by_entry(units)
-    columns = units.export.rows.columns if units.summarised else units.rows.columns
-    name = "count" if units.summarised else first_of(columns, "users", "queries", "impressions")
-    counted = (first_of(columns, "count", "users", "queries") or name) if units.summarised else name
-    if counted == "users" and units.cells["day"].nunique() > 1:
-        counted = "daily users"
-    assigned = units.by_cell(units.rows[name or units.traffic])
-    cells = units.cells.assign(assigned=assigned)
-    return replace(units, cells=cells, counted=counted.replace("count", "samples"))
+        units, assigned = _by_entry(units)
+        counted = "users"
+    else:
+        name = first_of(units.rows.columns, "users", "queries", "impressions")
+        assigned = units.rows["count" if units.summarised else name or units.traffic].to_numpy()
+        counted = (
+            (units.sample or "count").replace("count", "samples") if units.summarised else name
+        )
+        if counted == "users" and units.cells["day"].nunique() > 1:
+            counted = "daily users"
+    cells = units.cells.assign(assigned=units.by_cell(assigned))
+    return replace(units, cells=cells, counted=counted)
 
 
-def _by_entry(units: Units) -> Units:
+def _by_entry(units: Units) -> tuple[Units, np.ndarray]:
     """A user's period is the first day that they came, which no arm can have changed.
 
     Where a ramp-up moved users between arms, it is each day within that cohort.
+    Also returns whether each row is its user's entry.
     """
     cells, unit = units.cells, units.rows["unit"].to_numpy()
-    in_arm = units.groups(["arm"], with_unit=True)
-    moved = int(in_arm.max() - unit.max())
-    if moved:
-        units.export.notes.append(
-            f"{moved:,} users are in more than one arm, which shrinks lifts. Check the split."
-        )
     date = cells["day"].str.replace(r"^(\d{4}-\d\d-\d\d).+", r"\1", regex=True)
-    dates = date[cells["time"].sort_values(kind="stable").index].unique()
-    day = units.by_row(pd.Index(dates).get_indexer(date).astype(np.int32)).to_numpy()
-    entered = np.ones(len(unit), bool)
-    if in_arm.max() + 1 < len(unit):
-        entered = day == _least(day, in_arm)
-        entered[entered] = is_first(in_arm[entered])
     if unit.max() + 1 == len(unit):
-        units = units.relabelled(day=date)
-    elif len(dates) > 1:
-        sizes = np.bincount(units.groups(["experiment", "arm"]), entered)
-        cohort = _least(day, unit)
-        cell = paired_codes(cohort, units.cell)
-        first = np.flatnonzero(is_first(cell))
-        first = first[np.argsort(cell[first])]
-        cells = cells.assign(day=date).iloc[units.cell[first]].reset_index(drop=True)
-        cells["cohort" if moved > SWITCHED * sizes.min() else "day"] = dates[cohort[first]]
-        cells["time"] = pd.Index(dates).get_indexer(cells["day"])
-        units = replace(units, cells=cells, rows=with_columns(units.rows, cell=cell)).relabelled()
-    cells = units.cells.assign(assigned=units.by_cell(entered))
-    return replace(units, cells=cells, counted="users")
+        return units.relabelled(day=date), np.ones(len(unit), bool)
+    dates = pd.Index(date[cells["time"].sort_values(kind="stable").index].unique())
+    day = dates.get_indexer(date).astype(np.int32)[units.cell]
+    cohort, in_arm = _least(day, unit), units.groups(["arm"], with_unit=True)
+    entered = day == cohort
+    entered[entered] = is_first(in_arm[entered])
+    cells = cells.assign(day=date, ramped=_ramped(units, in_arm))
+    if len(dates) == 1:
+        return units, entered
+    cell = paired_codes(cohort, units.cell)
+    row = np.zeros(cell.max() + 1, np.int32)
+    row[cell] = np.arange(len(cell), dtype=np.int32)
+    cells, since = cells.iloc[units.cell[row]].reset_index(drop=True), dates[cohort[row]]
+    cells["cohort"] = since.where(cells["ramped"], "")
+    period = cells["day"].where(cells["ramped"], since)
+    cells["arm_share"] = cells["arm_share"].where(cells["day"] == period)
+    units = replace(units, cells=cells, rows=with_columns(units.rows, cell=cell))
+    return units.relabelled(day=period, time=dates.get_indexer(period)), entered
+
+
+def _ramped(units: Units, in_arm: np.ndarray) -> pd.Series:
+    """For each cell, whether a ramp-up moved its test's users: many, or any as its plan changed."""
+    cells = units.cells
+    test, sizes = cells["experiment"], pd.Series(units.by_cell(is_first(in_arm)))
+    moved = sizes - units.by_cell(is_first(units.rows["unit"].to_numpy()))
+    shares = cells.groupby(["experiment", "marketplace", "arm"])["arm_share"].transform("nunique")
+    planned = (shares > 1).groupby(test).transform("any")
+    if unplanned := int(moved[~planned].sum()):
+        units.export.notes.append(
+            f"{unplanned:,} users are in more than one arm, which shrinks lifts. Check the split."
+        )
+    smallest = sizes.groupby([test, cells["arm"]]).transform("sum").groupby(test).transform("min")
+    return moved.groupby(test).transform("sum") > SWITCHED * smallest * ~planned
 
 
 def _least(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from darwo.errors import InputError
 from darwo.experiments.design import Design
 from darwo.experiments.estimator import WEEK
-from darwo.experiments.forms import PER_AD
+from darwo.experiments.metrics import PER_AD
 from darwo.experiments.units import SEGMENT, Units
 
 ALARM = 0.001
@@ -73,7 +73,7 @@ def _planned_cells(
         return cells[:0]
     # A metric per ad may count ads, whose number the arm itself changes.
     per_ad = cells["metric"].isin(PER_AD)
-    cells = cells[per_ad == per_ad.all()].reindex(columns=cells.columns.union(["arm_share"]))
+    cells = cells[per_ad == per_ad.all()]
     stratum = ["experiment", "marketplace", "day"]
     facts = {"assigned": "sum", "arm_share": "last", "days": "max", "time": "min"}
     cells = cells.groupby([*stratum, "arm", "metric", "versus"], sort=False).agg(facts)
@@ -97,7 +97,7 @@ def _planned_cells(
     if units.counted in ("users", "samples", "daily users"):
         by_ad = units.counted == "samples" and (units.splits_users or per_ad.all())
         periods = cells.groupby("experiment")["day"].transform("nunique")
-        periods *= units.cells["placement"].nunique()
+        periods *= units.cells["placement"].nunique() * units.rows_per_user
         effect = np.minimum(effect, np.inf if by_ad else 1 if units.basis == "users" else periods)
     cells = cells.assign(
         assigned=cells["assigned"].fillna(0), expected=traffic * plan, effect=effect

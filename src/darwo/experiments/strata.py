@@ -42,8 +42,9 @@ def paired_cells(units: Units, scope: list[str], size: Floats) -> tuple[pd.DataF
     sizes = _by_side(members, "size", stratum)[stratum]
     shared = sizes.all(axis=1)
     uneven = _uneven(members, units.counted == "users" or units.summarised)
-    if units.basis == "days":
-        uneven |= np.bincount(pair, ~shared) > 0
+    # Users whom a ramp-up moved were `assigned` before it, so that test cannot see them.
+    moved = (members["cohort"] != "") & (members["cohort"] != members["day"])
+    uneven |= np.bincount(pair, ~shared if units.basis == "days" else moved) > 0
     # Periods are weighted by their precision (Mantel-Haenszel), and segments by their traffic.
     precision = sizes.prod(axis=1) / sizes.sum(axis=1)
     segment = group_codes(members, ["pair", *SEGMENT])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from pandas.util import hash_pandas_object
 
 from darwo.experiments.export import Export
-from darwo.experiments.metrics import Ratio, first_of
+from darwo.experiments.metrics import PER_AD, Ratio, first_of
 from darwo.ranking.model import Floats
 
 Codes = NDArray[np.integer[Any]]
@@ -24,6 +25,7 @@ PERIOD = ["day", "cohort"]
 LABELS = [*TEST, *SEGMENT, *PERIOD, "arm"]
 SCOPES: tuple[list[str], ...] = ([], SEGMENT[:1], SEGMENT)
 """Lifts are given overall, by marketplace, and by placement in a marketplace."""
+SAMPLE_SIZES = ("count", "users", "queries")
 IDS_AT_ONCE = 200_000
 
 
@@ -36,11 +38,28 @@ class Units:
     """The export's index, the row's `cell`, the code of its `unit`, and its totals."""
     metrics: Mapping[str, Ratio]
     basis: Basis
-    """What varies by chance. A unit is a user, a row, or a day of the whole test."""
+    """What varies by chance. A unit is a user, a row or bucket, or a day of the whole test."""
     counted: str = ""
     """What the column `assigned` of cells counts, for the check of the split."""
-    splits_users: bool = False
-    """Whether one user may be in several units, which then vary less than users do."""
+
+    @cached_property
+    def splits_users(self) -> bool:
+        """Whether one user may be in several units, which then vary less than users do."""
+        if self.basis == "moments":
+            # More samples of a metric per ad than of any other can only be ads, and not users.
+            most = self.rows["count"].groupby(self.by_row(self.cells["metric"].isin(PER_AD))).max()
+            return self.sample == "queries" or bool(most.get(True, 0) > most.get(False, np.inf))
+        return self.basis == "days" or (self.basis == "rows" and "hash_bucket" not in self.rows)
+
+    @property
+    def rows_per_user(self) -> float:
+        """At most, in one cell. Rows that do not say what they are may each be a day."""
+        return self.by_cell().max() if self.basis == "rows" and self.splits_users else 1.0
+
+    @property
+    def sample(self) -> str:
+        """The export's column that gives the size of a summary's sample."""
+        return first_of(self.export.rows.columns, *SAMPLE_SIZES)
 
     @property
     def cell(self) -> Codes:
@@ -63,6 +82,9 @@ class Units:
     def by_cell(self, values: Any = None) -> Floats:
         """The sum of a value over each cell's rows. Without one, their number."""
         return np.bincount(self.cell, values, len(self.cells)).astype(float)
+
+    def sums(self, names: Sequence[str]) -> pd.DataFrame:
+        return pd.DataFrame({name: self.by_cell(self.rows[name]) for name in names})
 
     def by_row(self, values: Any) -> pd.Series:
         """A value of each cell, for each of its rows."""
@@ -101,7 +123,7 @@ class Units:
         codes = np.zeros(len(self.cells), np.int32)
         codes[cells.index] = group_codes(cells, LABELS)
         rows = with_columns(self.rows, cell=codes[self.cell])
-        return replace(self, cells=cells.drop_duplicates(LABELS, ignore_index=True), rows=rows)
+        return replace(self, cells=cells.groupby(codes[cells.index]).first(), rows=rows)
 
 
 def with_columns(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
