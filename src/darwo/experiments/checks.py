@@ -5,18 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from darwo.experiments.codes import group_codes, id_codes, is_first, paired_codes
 from darwo.experiments.columns import IDS
 from darwo.experiments.metrics import OUTCOMES
-from darwo.experiments.units import (
-    LABELS,
-    SEGMENT,
-    TEST,
-    Units,
-    group_codes,
-    id_codes,
-    is_first,
-    paired_codes,
-)
+from darwo.experiments.units import LABELS, SEGMENT, TEST, Units
 
 TOTAL = r"(?i)\(?(all|overall|(grand |sub-?)?totals?:?)\)?"
 ADDS_UP = "this row adds up other rows. Remove it."

@@ -31,7 +31,7 @@ STATISTIC_ALIASES = {
 MOMENTS = ("mean", "count", "variance", "sd", "se")
 SIDE_ALIASES = {"control": ("c",), "treatment": ("t", "variant", "test")}
 
-LABELS = {
+LABEL_ALIASES = {
     "experiment": ("experiment_id", "experiment_name", "experiment_key", "test_id", "test_name"),
     "arm": (
         *("arm_name", "arm_id", "variant", "variant_name", "variant_id", "variation"),
@@ -75,7 +75,7 @@ def result_columns(thresholds: Collection[str]) -> list[Column]:
         Column(
             name, "text", False, aliases, blanks=name in MAY_BE_EMPTY, null_words=name == "unit_id"
         )
-        for name, aliases in LABELS.items()
+        for name, aliases in LABEL_ALIASES.items()
     ]
     columns += [Column(name, "number", False, aliases, low=0) for name, aliases in COUNTS.items()]
     columns += [Column(name, "flag", False) for name in ("is_control", "clicked", "purchased")]

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from darwo.experiments.codes import group_codes
 from darwo.experiments.metrics import MONEY
-from darwo.experiments.units import TEST, Units, group_codes, with_columns
+from darwo.experiments.units import TEST, Units, with_columns
 
 OTHER_CURRENCY = 50
 """Money per query that is this many times another marketplace's is in another currency."""

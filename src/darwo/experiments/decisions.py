@@ -29,16 +29,14 @@ LOGGED = pa.schema(
 # A retried request counts once, by its last answer. The candidates that were not shown collapse
 # into one row, which keeps an impression without ads in the count of queries.
 _SLOTS = """
-    CREATE TABLE slots AS
-    SELECT experiment, arm, holdback, unit_id, impression_id, placement, timestamp, position,
-        item_id IS NOT NULL AS reranked, min(item_id) AS item, min(COLUMNS([
-            'marketplace', 'model_version', 'quality', 'price', 'ad_rate', 'fee_rate', 'arm_share',
-            'holdback_share', 'sample_weight', {predicted}
-        ]))
-    FROM log WHERE arm IS NOT NULL AND starts_with(experiment, $prefix) GROUP BY ALL;
-"""
-_LAST_ANSWERS = """
-    CREATE OR REPLACE TABLE slots AS FROM slots QUALIFY rank() OVER (
+    CREATE TABLE slots AS FROM (
+        SELECT experiment, arm, holdback, unit_id, impression_id, placement, timestamp, position,
+            item_id IS NOT NULL AS reranked, min(item_id) AS item, min(COLUMNS([
+                'marketplace', 'model_version', 'quality', 'price', 'ad_rate', 'fee_rate',
+                'arm_share', 'holdback_share', 'sample_weight', {predicted}
+            ]))
+        FROM log WHERE arm IS NOT NULL AND starts_with(experiment, $prefix) GROUP BY ALL
+    ) QUALIFY rank() OVER (
         PARTITION BY unit_id, impression_id, placement ORDER BY reranked DESC, timestamp DESC
     ) = 1
 """
@@ -104,7 +102,7 @@ _JOINED = """
         SELECT experiment, stage, arm, unit_id, is_holdback, {key} AS id, avg(weight) AS weight,
             min(COLUMNS(['marketplace', 'arm_share', 'timestamp'])), {placement} AS placement,
             sum(weight) AS queries, sum(weight * coalesce(ads_shown, 'NaN'::DOUBLE)) AS ads_shown,
-            sum(weight * quality_sum) AS quality_sum
+            sum(weight * if(ads_shown IS NULL, 'NaN', quality_sum)) AS quality_sum
         FROM impressions GROUP BY ALL
     ) LEFT JOIN (
         SELECT {key} AS id, min(row) AS row, sum(COLUMNS([{outcomes}])) FROM outcomes GROUP BY id
@@ -166,7 +164,6 @@ def with_decisions(
             raise InputError(
                 f"The decision log cannot be read: {cause_of(error)}. Check --decisions."
             ) from None
-        database.execute(_LAST_ANSWERS)
         database.execute(_IMPRESSIONS.format(**words), {"prefix": prefix})
         database.execute(_STAGES)
         if experiment is not None:
@@ -207,8 +204,7 @@ def with_decisions(
         return outcomes.place(int(first_rows[index]))
 
     # The ads of /weight's impressions are unknown, and so is the quality of ads that had none.
-    unknown = ["ads_shown", "quality_sum"] if users["ads_shown"].isna().any() else []
-    unknown += ["quality_sum"] * bool(users["quality_sum"].isna().any())
+    unknown = [name for name in ("ads_shown", "quality_sum") if users[name].isna().any()]
     unknown += [name for name in ("placement", "day") if users[name].nunique() < 2]
     return replace(outcomes, rows=users.drop(columns=unknown), place=place, served=served)
 

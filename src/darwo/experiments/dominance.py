@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from darwo.experiments.arms import listed
-from darwo.experiments.units import SEGMENT, Codes, Units
+from darwo.experiments.codes import Codes
+from darwo.experiments.units import SEGMENT, Units
 
 TIMES_USUAL, SHARE_OF_SQUARES = 20, 0.05
 """A unit dominates with this many times the mean of a total, and this share of its squares."""
@@ -64,6 +65,5 @@ def _dominant(units: Units) -> Codes:
         home, size = group[large], size[large]
         dwarfs = size * (active[home] - 1) > TIMES_USUAL * (total[home] - size)
         found.append(pd.Series(size * active[home] / total[home], large)[dwarfs])
-    return np.asarray(
-        pd.concat(found).sort_values(ascending=False, kind="stable").index.unique(), int
-    )
+    ranked = pd.concat(found).sort_values(ascending=False, kind="stable")
+    return np.asarray(ranked.index.unique(), int)

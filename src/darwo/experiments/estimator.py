@@ -73,13 +73,9 @@ class _Sides:
         same = np.isclose(arm, control, ROUNDING_ERROR, 0) & (control != 0)
         constant = same & ~measured & (variance >= 0) & (units.basis == "users")
         basis = np.where(measured | constant, units.basis, "counts")
-        counted = _variance_of_one(value, metric) * self.sum(
-            self.weight**2 * self.sums[ratio.bottom]
-        )
-        counted /= bottoms**2
-        variance = np.where(
-            measured, variance, counted[:, 0] + (arm / control) ** 2 * counted[:, 1]
-        )
+        spread = self.sum(self.weight**2 * self.sums[ratio.bottom]) / bottoms**2
+        of_arm, of_control = (_variance_of_one(value, metric) * spread).T
+        variance = np.where(measured, variance, of_arm + (arm / control) ** 2 * of_control)
 
         effect = 1 + (allowance**2 - 1) * self._exposure(metric, measured)
         if not units.splits_users:
@@ -107,11 +103,8 @@ class _Sides:
         # A stratum's own mean is taken out of its residuals, at a degree of freedom for each.
         centred = self.members["stratified"].to_numpy() & (count > 1.5) & (not by_day)
         mean = np.where(centred, (sums[ratio.top] - own * sums[ratio.bottom]) / sums["size"], 0)
-        n = (
-            self.periods[self.pair]
-            if by_day
-            else np.where(centred, count, self.counts.ravel()[side])
-        )
+        whole = self.periods[self.pair] if by_day else self.counts.ravel()[side]
+        n = np.where(centred, count, whole)
         factor = np.sqrt(n / (n - 1)) * self.weight / bottoms.ravel()[side]
         factor *= np.where(side % 2, -(value[:, 0] / value[:, 1])[self.pair], 1)
         terms = [(ratio.top, factor), (ratio.bottom, -factor * own)]

@@ -8,22 +8,13 @@ import pandas as pd
 
 from darwo.errors import InputError
 from darwo.experiments.arms import CONTROL_NAMES, NO_ARM, listed
+from darwo.experiments.codes import group_codes, id_codes, is_first, paired_codes
 from darwo.experiments.columns import METRIC_ALIASES, MOMENTS, metric_named
 from darwo.experiments.design import Design
 from darwo.experiments.export import Export
 from darwo.experiments.intervals import NORMAL_REACH
 from darwo.experiments.metrics import REQUIRED_METRICS, Ratio, first_of, ratios
-from darwo.experiments.units import (
-    LABELS,
-    SAMPLE_SIZES,
-    Basis,
-    Units,
-    group_codes,
-    id_codes,
-    is_first,
-    paired_codes,
-    with_columns,
-)
+from darwo.experiments.units import LABELS, SAMPLE_SIZES, Basis, Units, with_columns
 
 PREFIXES = ("", *(f"{metric}_" for metric in METRIC_ALIASES))
 CELL_FACTS = ("control", "is_control", "arm_share", "currency")
@@ -68,11 +59,9 @@ def _table(export: Export, rows: pd.DataFrame, metrics: dict[str, Ratio], basis:
     labels = [name for name in (*LABELS, *CELL_FACTS) if name in rows]
     cell = group_codes(rows, labels)
     cells = rows[labels][is_first(cell)].reset_index(drop=True)
-    for name in (*LABELS, "currency"):
-        cells[name] = (
-            cells[name].astype("string").fillna("").astype(object) if name in cells else ""
-        )
-    cells["arm_share"] = cells.get("arm_share", np.nan)
+    text = [*LABELS, "currency"]
+    cells = cells.reindex(columns=list(dict.fromkeys([*labels, *text, "arm_share"])))
+    cells[text] = cells[text].astype("string").fillna("").astype(object)
     unit = first_of(rows.columns, "unit_id", "hash_bucket", "impression_id")
     if basis == "days":
         codes = group_codes(cells, ["day"])[cell]

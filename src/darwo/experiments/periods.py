@@ -6,16 +6,8 @@ import numpy as np
 import pandas as pd
 
 from darwo.errors import InputError
-from darwo.experiments.metrics import first_of
-from darwo.experiments.units import (
-    LABELS,
-    TEST,
-    Units,
-    group_codes,
-    is_first,
-    paired_codes,
-    with_columns,
-)
+from darwo.experiments.codes import group_codes, is_first, paired_codes
+from darwo.experiments.units import LABELS, TEST, Units, with_columns
 
 GROWTH = 1.5
 """Counts that never fall, and grow by this factor, may well be running totals."""
@@ -53,9 +45,8 @@ def without_running_totals(units: Units, cumulative: bool | None) -> Units:
     if cumulative or (cumulative is None and "time_since_start" in units.export.rows):
         return _latest(units)
     if units.basis == "given":
-        units.export.refuse(
-            pd.Series(~is_first(units.groups(ACROSS_DAYS)), units.rows.index),
-            "this arm's lift is given twice. Keep one, or add --cumulative.",
+        units.refuse_repeats(
+            ACROSS_DAYS, "this arm's lift is given twice. Keep one, or add --cumulative."
         )
     elif cumulative is None and (name := _rising(units)):
         raise InputError(
@@ -74,8 +65,7 @@ def _latest(units: Units) -> Units:
             raise InputError("It is unclear which day is the latest. Write days as 2026-01-31.")
         sizes = pd.Series(units.by_cell(units.rows[units.traffic]))
         time = sizes.groupby([tests, cells["day"]]).transform("sum")
-    twice = pd.Series(~is_first(units.groups(LABELS, by_user)), units.rows.index)
-    export.refuse(twice, "this row's day and arm occur twice.")
+    units.refuse_repeats(LABELS, "this row's day and arm occur twice.")
     arms = cells["arm"].groupby([tests, cells["day"]]).transform("nunique")
     complete = (arms == cells["arm"].groupby(tests).transform("nunique")) | (units.basis == "given")
     end = time.where(complete).groupby(tests).transform("max")
@@ -121,17 +111,10 @@ def with_assignments(units: Units) -> Units:
     """Gives the cells the traffic `assigned` to them. A user counts once, on entering the test."""
     if units.basis == "users":
         units, assigned = _by_entry(units)
-        counted = "users"
     else:
-        name = first_of(units.rows.columns, "users", "queries", "impressions")
-        assigned = units.rows["count" if units.summarised else name or units.traffic].to_numpy()
-        counted = (
-            (units.sample or "count").replace("count", "samples") if units.summarised else name
-        )
-        if counted == "users" and units.cells["day"].nunique() > 1:
-            counted = "daily users"
-    cells = units.cells.assign(assigned=units.by_cell(assigned))
-    return replace(units, cells=cells, counted=counted)
+        name = "count" if units.summarised else units.counted.removeprefix("daily ")
+        assigned = units.rows[name or units.traffic].to_numpy()
+    return replace(units, cells=units.cells.assign(assigned=units.by_cell(assigned)))
 
 
 def _by_entry(units: Units) -> tuple[Units, np.ndarray]:

@@ -55,10 +55,10 @@ def check_sample_ratios(units: Units, design: Design, allowance: float) -> list[
         raise InputError(f"--share names {min(unknown)!r}, which is not an arm in the results.")
     alarm = ALARM / (LOOKS if design.sequential else 1)
     checks: list[SampleRatio] = []
-    for scope, places in (([], ["", "day"]), (SEGMENT[:1], SEGMENT[:1])):
-        places = [place for place in places if not place or units.cells[place].nunique() > 1]
-        if places and len(cells := _planned_cells(units, scope, design.shares, allowance)):
-            checks += [check for place in places for check in _tested(units, cells, place, alarm)]
+    for place in ("", "day", "marketplace"):
+        if not place or units.cells[place].nunique() > 1:
+            cells = _planned_cells(units, [place] * (place in SEGMENT), design.shares, allowance)
+            checks += _tested(units, cells, place, alarm) if len(cells) else ()
     if not checks:
         units.export.notes.append("The split was not checked: give each arm's users or queries.")
     return checks
@@ -99,9 +99,7 @@ def _planned_cells(
         periods = cells.groupby("experiment")["day"].transform("nunique")
         periods *= units.cells["placement"].nunique() * units.rows_per_user
         effect = np.minimum(effect, np.inf if by_ad else 1 if units.basis == "users" else periods)
-    cells = cells.assign(
-        assigned=cells["assigned"].fillna(0), expected=traffic * plan, effect=effect
-    )
+    cells = cells.fillna({"assigned": 0}).assign(expected=traffic * plan, effect=effect)
     cells["stated"] = cells.groupby(["experiment", "arm"])["arm_share"].transform("nunique") > 1
     return cells[ran & (ran.groupby(strata).transform("sum") > 1) & (traffic > 0)]
 
@@ -160,7 +158,6 @@ def _erratic(arms: pd.DataFrame) -> pd.Series:
     noise = arms["effect"] * (1 - arms["expected"] / days) / arms["expected"]
     noise *= np.maximum(1 + arms["excess"], 1)
     step = arms["excess"].groupby(series).diff() / np.sqrt(noise + noise.groupby(series).shift())
-    both = (step.groupby(series).transform("max") > SURE_STEP) & (
-        step.groupby(series).transform("min") < -SURE_STEP
-    )
+    steps = step.groupby(series)
+    both = (steps.transform("max") > SURE_STEP) & (steps.transform("min") < -SURE_STEP)
     return both.groupby(arms["experiment"]).transform("any")

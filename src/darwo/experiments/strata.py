@@ -10,7 +10,8 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from darwo.experiments.arms import listed
-from darwo.experiments.units import PERIOD, SEGMENT, TEST, Codes, Units, group_codes
+from darwo.experiments.codes import Codes, group_codes
+from darwo.experiments.units import PERIOD, SEGMENT, TEST, Units
 from darwo.ranking.model import Floats
 
 UNEVEN = 0.003
@@ -101,6 +102,5 @@ def _unlike(members: pd.DataFrame) -> np.ndarray:
     whole = _by_side(members, "size", members["pair"].to_numpy())
     alone = np.stack([np.bincount(pair, sizes[:, s] * (sizes[:, 1 - s] == 0)) for s in (0, 1)], 1)
     share = alone / whole
-    return np.asarray(
-        ((share > SLIGHT_SHARE) & (share * whole[:, ::-1] >= SURELY_SEEN)).any(axis=1)
-    )
+    sure = share * whole[:, ::-1] >= SURELY_SEEN
+    return np.asarray(((share > SLIGHT_SHARE) & sure).any(axis=1))

@@ -7,14 +7,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from pandas.util import hash_pandas_object
 
+from darwo.experiments.codes import Codes, group_codes, is_first, paired_codes
 from darwo.experiments.export import Export
 from darwo.experiments.metrics import PER_AD, Ratio, first_of
 from darwo.ranking.model import Floats
 
-Codes = NDArray[np.integer[Any]]
 Basis = Literal["users", "rows", "days", "moments", "given"]
 
 TEST = ["experiment", "metric", "versus"]
@@ -26,7 +24,6 @@ LABELS = [*TEST, *SEGMENT, *PERIOD, "arm"]
 SCOPES: tuple[list[str], ...] = ([], SEGMENT[:1], SEGMENT)
 """Lifts are given overall, by marketplace, and by placement in a marketplace."""
 SAMPLE_SIZES = ("count", "users", "queries")
-IDS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -39,8 +36,6 @@ class Units:
     metrics: Mapping[str, Ratio]
     basis: Basis
     """What varies by chance. A unit is a user, a row or bucket, or a day of the whole test."""
-    counted: str = ""
-    """What the column `assigned` of cells counts, for the check of the split."""
 
     @cached_property
     def splits_users(self) -> bool:
@@ -48,7 +43,7 @@ class Units:
         if self.basis == "moments":
             # More samples of a metric per ad than of any other can only be ads, and not users.
             most = self.rows["count"].groupby(self.by_row(self.cells["metric"].isin(PER_AD))).max()
-            return self.sample == "queries" or bool(most.get(True, 0) > most.get(False, np.inf))
+            return self.counted == "queries" or bool(most.get(True, 0) > most.get(False, np.inf))
         return self.basis == "days" or (self.basis == "rows" and "hash_bucket" not in self.rows)
 
     @property
@@ -57,9 +52,17 @@ class Units:
         return self.by_cell().max() if self.basis == "rows" and self.splits_users else 1.0
 
     @property
-    def sample(self) -> str:
-        """The export's column that gives the size of a summary's sample."""
-        return first_of(self.export.rows.columns, *SAMPLE_SIZES)
+    def counted(self) -> str:
+        """What says how the traffic was split, in the words of the report."""
+        if self.basis == "users":
+            return "users"
+        if self.summarised:
+            name = first_of(self.export.rows.columns, *SAMPLE_SIZES)
+        else:
+            name = first_of(self.rows.columns, "users", "queries", "impressions")
+        if name == "users" and self.cells["day"].nunique() > 1:
+            return "daily users"
+        return "samples" if self.summarised and name in ("", "count") else name
 
     @property
     def cell(self) -> Codes:
@@ -107,6 +110,11 @@ class Units:
         if faulty_cells.any():
             self.export.refuse(self.by_row(faulty_cells), message)
 
+    def refuse_repeats(self, labels: Sequence[str], message: str) -> None:
+        """Each row, or each user's, must differ from the others in these labels."""
+        repeats = ~is_first(self.groups(labels, with_unit=self.basis == "users"))
+        self.export.refuse(pd.Series(repeats, self.rows.index), message)
+
     def only(self, kept_rows: pd.Series) -> Self:
         return self if kept_rows.all() else replace(self, rows=self.rows[kept_rows]).relabelled()
 
@@ -132,49 +140,3 @@ def with_columns(rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
     for name, values in columns.items():
         rows[name] = values
     return rows
-
-
-def group_codes(rows: pd.DataFrame, labels: Sequence[str]) -> Codes:
-    """From 0, in order of appearance."""
-    codes = np.zeros(len(rows), np.int64)
-    for name in labels:
-        own, values = pd.factorize(rows[name], use_na_sentinel=False)
-        codes *= len(values)
-        codes += own
-        del own
-        codes = pd.factorize(codes, size_hint=1024)[0]
-    return codes.astype(np.int32)
-
-
-def id_codes(ids: pd.Series | pd.DataFrame) -> Codes:
-    """By 64-bit hash, in a third of the memory. Among 10 million ids, two collide once in 300,000
-    exports, and count as one user."""
-    hashes = np.empty(len(ids), np.uint64)
-    for start in range(0, len(ids), IDS_AT_ONCE):
-        part = slice(start, start + IDS_AT_ONCE)
-        hashes[part] = hash_pandas_object(ids.iloc[part], index=False, categorize=False)
-    return _ranks(hashes)
-
-
-def paired_codes(first: Codes, second: Codes) -> Codes:
-    """A code for each distinct pair."""
-    if first.max() + 1 == len(first) or not second.any():
-        return first
-    return _ranks(first.astype(np.int64) * (int(second.max()) + 1) + second)
-
-
-def is_first(codes: Codes) -> NDArray[np.bool_]:
-    """Whether no earlier row has this code."""
-    rows = np.arange(len(codes), dtype=np.int32)
-    first = np.full(codes.max() + 1, len(codes), np.int32)
-    np.minimum.at(first, codes, rows)
-    return np.asarray(first[codes] == rows)
-
-
-def _ranks(keys: Any) -> Codes:
-    """Dense ranks from 0. Sorts `keys` in place, to spare memory."""
-    order = np.argsort(keys).astype(np.int32)
-    keys.sort()
-    ranks = np.zeros(len(keys), np.int32)
-    ranks[order[1:]] = np.cumsum(keys[1:] != keys[:-1], dtype=np.int32)
-    return ranks
