@@ -58,11 +58,12 @@ def _dominant(units: Units) -> Codes:
     group[unit] = units.groups(["experiment", "marketplace", "arm"])
     found = [pd.Series(dtype=float)]
     for name in set(units.totals) - {"users"}:
-        size = np.abs(np.bincount(unit, units.rows[name]))
-        total, squares = np.bincount(group, size), np.bincount(group, size**2)
+        size = np.bincount(unit, units.rows[name])
+        total = np.bincount(group, np.abs(size, out=size))
         active = np.bincount(group[size > 0], minlength=len(total))
-        large = np.flatnonzero(size > np.sqrt(SHARE_OF_SQUARES * squares)[group])
-        home, size = group[large], size[large]
+        size *= size  # In place, to spare memory.
+        large = np.flatnonzero(size > (SHARE_OF_SQUARES * np.bincount(group, size))[group])
+        home, size = group[large], np.sqrt(size[large])
         dwarfs = size * (active[home] - 1) > TIMES_USUAL * (total[home] - size)
         found.append(pd.Series(size * active[home] / total[home], large)[dwarfs])
     ranked = pd.concat(found).sort_values(ascending=False, kind="stable")

@@ -70,10 +70,7 @@ def frame_of(columns: dict[str, pa.ChunkedArray]) -> pd.DataFrame:
     """Empties `columns`. No text becomes a Python object: ids stay Arrow's, labels are coded."""
     series = {}
     for name in list(columns):
-        column = columns.pop(name)
-        if name in IDS:
-            series[name] = column.to_pandas(types_mapper=pd.ArrowDtype)
-        else:
-            series[name] = column.to_pandas(strings_to_categorical=True)
+        how = {"types_mapper": pd.ArrowDtype} if name in IDS else {"strings_to_categorical": True}
+        series[name] = columns.pop(name).to_pandas(**how)
         pa.default_memory_pool().release_unused()
     return pd.DataFrame(series, copy=False)
