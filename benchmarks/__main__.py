@@ -14,6 +14,7 @@ BENCHMARKS = {
     "segments": [],
     "correction": logs,
     "steering": [],
+    "steering.speed": [],
     "frontier": [],
     "search": [],
     "serving": logs,

@@ -53,7 +53,7 @@ def peers(world, later):
     earlier = traffic(IMPRESSIONS, SEEDS[0], world)
     shown = earlier.log(SEEDS[0]).dropna(subset="position")
     views = USUAL_VIEWS[shown["position"].to_numpy(int) - 1]
-    rate = IsotonicRegression(y_min=1e-6, out_of_bounds="clip")
+    rate = IsotonicRegression(y_min=1e-6, y_max=1, out_of_bounds="clip")
     rate.fit(shown["ptr"], shown["purchased"] / views, views)
 
     def recalibrated(one):

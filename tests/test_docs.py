@@ -50,6 +50,8 @@ def names_of(section):
 
 
 def test_the_reference_has_every_command_and_setting():
-    reference = "".join((ROOT / "docs" / n).read_text() for n in ("reference.md", "serving.md", "rollouts.md"))
+    reference = "".join(
+        (ROOT / "docs" / n).read_text() for n in ("reference.md", "serving.md", "rollouts.md")
+    )
     names = [*(name for panel in PANELS.values() for name in panel), *names_of(Settings)]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
