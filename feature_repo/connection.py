@@ -28,7 +28,7 @@ from darwo.project import Project
 _LOCK_SECONDS = 20
 
 
-class Connection:
+class StoreConnection:
     """To any store that Feast has a driver for. Use it from one thread."""
 
     def __init__(self, project: Project, config: RepoConfig) -> None:
@@ -71,7 +71,7 @@ class Connection:
         return self._configs[home]
 
 
-class _SQLite(Connection):
+class _SQLite(StoreConnection):
     def __init__(self, project: Project, config: RepoConfig, file: Path) -> None:
         if not file.exists():  # Feast would create it.
             raise StoreError(f"The online store {file} does not exist. Run `darwo train LOG`.")
@@ -121,7 +121,7 @@ def _needs_a_copy(file: Path) -> bool:
     return False
 
 
-class _Redis(Connection):
+class _Redis(StoreConnection):
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keeps darwo's processes on every machine from writing in between."""
@@ -153,7 +153,7 @@ def _decoded(option: str) -> Any:
         return option
 
 
-class _FeatureServer(Connection):
+class _FeatureServer(StoreConnection):
     def read(self, home: str, view: FeatureView, names: Sequence[Name]) -> list[Row | None]:
         """By the server's own request, as the driver's `online_read` sends one join key only."""
         request: dict[str, Any] = {
@@ -180,8 +180,10 @@ class _FeatureServer(Connection):
         return [row or None for row in rows]
 
 
-def connect(project: Project, config: RepoConfig) -> Connection:
+def connect(project: Project, config: RepoConfig) -> StoreConnection:
     if file := sqlite_file(project):
         return _SQLite(project, config, file)
-    kind = {"redis": _Redis, "remote": _FeatureServer}.get(config.online_store.type, Connection)
+    kind = {"redis": _Redis, "remote": _FeatureServer}.get(
+        config.online_store.type, StoreConnection
+    )
     return kind(project, config)

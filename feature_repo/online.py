@@ -11,7 +11,7 @@ from feast import FeatureView
 
 from darwo.feature_repo import views
 from darwo.feature_repo.config import feast_projects, guarded, is_keyed, repo_config
-from darwo.feature_repo.connection import Connection, connect
+from darwo.feature_repo.connection import StoreConnection, connect
 from darwo.feature_repo.history import DAY, Histories, Keys, Observed, keys_of, now
 from darwo.feature_repo.rows import (
     Name,
@@ -55,7 +55,7 @@ class Online:
         self._config = repo_config(project, timeout)
         self._homes = feast_projects(project)
         self._places: dict[str, list[_Place]] = {}
-        self._open: Connection | None = None
+        self._open: StoreConnection | None = None
 
     def read(
         self, seeds: Sequence[str], categories: Sequence[tuple[str, str]], history_set: str = ""
@@ -140,7 +140,7 @@ class Online:
 
     def _fold(
         self,
-        store: Connection,
+        store: StoreConnection,
         place: _Place,
         names: list[Name],
         key: Ints,
@@ -159,7 +159,7 @@ class Online:
             store.write(home, place.view, folded)
 
     def _live_rows(
-        self, store: Connection, place: _Place, names: Sequence[Name]
+        self, store: StoreConnection, place: _Place, names: Sequence[Name]
     ) -> tuple[str, list[Row | None]]:
         """The first of the place's projects that has the view, and each key's first live row."""
         rows: list[Row | None] = [None] * len(names)
@@ -185,7 +185,7 @@ class Online:
         return now() - self._settings.ttl_days * DAY
 
     @contextmanager
-    def _connected(self) -> Iterator[Connection]:
+    def _connected(self) -> Iterator[StoreConnection]:
         store, self._open = self._open, None
         with guarded(self._project):
             if store is None or not store.is_current:

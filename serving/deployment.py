@@ -1,4 +1,4 @@
-"""What a worker is handed: a folder with a routing and settings, from `serve` or in a bento."""
+"""What a worker is handed: a routing table and settings, from `serve` or in a bento."""
 
 import os
 from pathlib import Path

@@ -158,8 +158,8 @@ class Problem:
         """Under a purchase floor, few slates along the weight are allowed: ask the policy."""
         choices = Choices.of(np.empty(0, np.int64), self.group, np.empty((0, MEASURE_COUNT)))
         _, purchases, revenue, _ = self.target.today.sum(axis=0)
-        for dearness, organic in ((0, 0), (0, 1), (0.3, 0.3), (1, 0.7), (100, 1)):
-            prices = Prices(float(dearness * revenue / purchases), organic)
+        for share_of_sale, organic in ((0, 0), (0, 1), (0.3, 0.3), (1, 0.7), (100, 1)):
+            prices = Prices(float(share_of_sale * revenue / purchases), organic)
             choices = choices.with_slates(self.earnings(replace(rule, prices=prices, segments=())))
         return choices
 

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def following(project: Project, path: Path) -> Iterator[None]:
-    """Write the routing to `path` now, and again whenever it changes."""
+    """Write the routing table to `path` now, and again whenever it changes."""
     follower = Follower(project)
     current: RoutingTable | None = None
 

@@ -1,4 +1,4 @@
-"""A routing made ready to answer: its models compiled and warm, and units assigned to arms."""
+"""A routing table made ready to answer: its models warm, and units assigned to arms."""
 
 from bisect import bisect_right
 from hashlib import blake2b
@@ -37,7 +37,7 @@ class LiveArm:
     def __init__(
         self, route: Route, experiment: str | None = None, beside: RoutingTable | None = None
     ) -> None:
-        """`beside` is the routing whose holdback its units could have been dealt to."""
+        """`beside` is the router whose holdback its units could have been dealt to."""
         self.name = route.arm
         self.model = route.model.todays_ranking() if route.today else route.model
         self.version = "" if route.today else route.version

@@ -1,4 +1,4 @@
-"""The routing: the models to serve and who gets which. Workers read it from a file."""
+"""The routing table: the models to serve and who gets which. Workers read it from a file."""
 
 from pathlib import Path
 from typing import Self

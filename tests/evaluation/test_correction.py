@@ -12,7 +12,7 @@ from benchmarks.truth import ALL_WRONG_PTR, impressions_of, slates_of, true_earn
 from benchmarks.worlds import USUAL_VIEWS, traffic
 from darwo.evaluation.baseline import Baseline
 from darwo.evaluation.correction import adverse_correction, correction_of
-from darwo.evaluation.design import Design
+from darwo.evaluation.design import DesignMatrix
 from darwo.evaluation.evidence import Evidence, gather_evidence, prior_precision
 from darwo.evaluation.judging import if_adverse, judge
 from darwo.evaluation.shown_ads import ShownAds
@@ -50,7 +50,7 @@ def corrected(world):
 
 def test_the_likelihoods_mode_is_scikit_learns():
     ads, evidence = ads_of("adverse"), corrected("adverse")[1]
-    design = Design(ads, np.array(evidence.knots), evidence.terms)
+    design = DesignMatrix(ads, np.array(evidence.knots), evidence.terms)
     scale = prior_precision(evidence.terms) ** -0.5
     matrix = np.column_stack([design.times(column) for column in np.diag(scale)])
     exposure = USUAL_VIEWS[ads.slot] * ads.ptr

@@ -107,7 +107,7 @@ def test_two_first_trainings_at_once_after_a_kill_while_creating_the_database(st
 
 def test_a_read_only_copy_is_read_without_its_original(trained_project, tmp_path):
     folder = shutil.move(trained_project.root, tmp_path / "read-only")
-    # The copy's records still name the session's project, which must play no part.
+    # The copy's records still name the shared project, which must play no part.
     stored = next(folder.rglob("model.json"))
     stored.write_text(stored.read_text().replace('"learned"', '"copied"'))
     command = [sys.executable, "-m", "darwo", "doctor", "--json", "--project", folder]

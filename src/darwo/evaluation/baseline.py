@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from darwo.evaluation.design import Design
+from darwo.evaluation.design import DesignMatrix
 from darwo.evaluation.evidence import Evidence
 from darwo.evaluation.lifts import Change, changes
 from darwo.evaluation.shown_ads import ShownAds
@@ -121,7 +121,7 @@ class ValuedSlates:
         return earned.sum(axis=1), self._design.sums(earned)
 
     @cached_property
-    def _design(self) -> Design:
+    def _design(self) -> DesignMatrix:
         assert self._evidence is not None
         ads = ShownAds.of(self._model, self._impressions, self.slates)
-        return Design(ads, np.array(self._evidence.knots), self._evidence.terms)
+        return DesignMatrix(ads, np.array(self._evidence.knots), self._evidence.terms)

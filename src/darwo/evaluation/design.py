@@ -54,7 +54,7 @@ def terms_for(placement: str, marketplace: str, slots: int) -> list[Term]:
     ]
 
 
-class Design:
+class DesignMatrix:
     """A row for each ad and a column for each term: the dense basis first, then sparse ones."""
 
     def __init__(self, ads: ShownAds, knots: Floats, terms: Sequence[Term]) -> None:

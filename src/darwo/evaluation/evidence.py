@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from scipy.linalg import solve
 
-from darwo.evaluation.design import BASIS_TERMS, Design, Term, terms_for
+from darwo.evaluation.design import BASIS_TERMS, DesignMatrix, Term, terms_for
 from darwo.evaluation.shown_ads import ShownAds
 from darwo.ranking.model import MAX_SLOTS, Floats, Ints, Model
 
@@ -42,7 +42,7 @@ class Evidence(Struct, frozen=True):
 
 
 def prior_precision(terms: list[Term]) -> Floats:
-    return np.array([term.prior[1] for term in terms]) ** -2.0
+    return np.array([term.prior[1] ** -2.0 for term in terms])
 
 
 def gather_evidence(
@@ -78,7 +78,9 @@ def gather_evidence(
     terms = list(dict.fromkeys([*(earlier.terms if earlier else BASIS_TERMS), *_own_terms(ads)]))
     days = [Term("day", "", day) for day in np.unique(ads.day)[-_MOST_DAYS:].tolist()]
     precision = prior_precision(terms + days)
-    information, score = _quadratic(Design(ads, knots, terms + days), sold, exposure, precision)
+    information, score = _quadratic(
+        DesignMatrix(ads, knots, terms + days), sold, exposure, precision
+    )
 
     # Orders arrive late, so each day has a level of its own, which is then integrated out.
     size = len(terms)
@@ -125,7 +127,7 @@ def _own_terms(ads: ShownAds) -> list[Term]:
 
 
 def _quadratic(
-    design: Design, sold: Floats, exposure: Floats, precision: Floats
+    design: DesignMatrix, sold: Floats, exposure: Floats, precision: Floats
 ) -> tuple[Floats, Floats]:
     """The information and the score at the posterior's mode, found by damped Newton steps."""
 

@@ -6,6 +6,7 @@ nor an error by one factor throughout passes for an error that would change a ra
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -107,7 +108,7 @@ def calibration(ads: ShownAds, today: Model) -> Calibration | None:
     # Position follows the score, so slots' levels that ignored the correction would hide errors.
     corrected = _scaled(exposure * times, sold, ads.segment.astype(np.int64) * MAX_SLOTS + ads.slot)
     expected = _scaled(corrected / times, sold, ads.segment.astype(np.int64))
-    columns = [ads.purchased, sold, expected, expected * ads.weight, corrected]
+    columns: list[Any] = [ads.purchased, sold, expected, expected * ads.weight, corrected]
     count, features = int(np.clip(purchases // _PURCHASES_PER_BIN, 3, _MOST_BINS)), ads.features()
     found = [
         _reliability(name, features[:, _COLUMNS[name]], columns, count, bool(today.correction))

@@ -1,5 +1,7 @@
 """The charts of `darwo compare`. None holds text from the log."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -44,7 +46,7 @@ def frontier(figure: Figure, report: Report) -> None:
         axes.plot([across.value] * 2, [up.low, up.high], color=colour, lw=0.9, alpha=0.6)
         label = f"{result.name} {signed(up.value)}%, GMV {signed(result.of(GMV).value)}%"
         face, edge = ("white", colour) if result.gate_failures else (colour, "white")
-        mark = {"mec": edge, "mfc": face, "ms": size, "mew": 1.2, "zorder": 3}
+        mark: dict[str, Any] = {"mec": edge, "mfc": face, "ms": size, "mew": 1.2, "zorder": 3}
         axes.plot(
             across.value, up.value, marker, label=label.replace("-", "\N{MINUS SIGN}"), **mark
         )

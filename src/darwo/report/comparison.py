@@ -170,10 +170,10 @@ def _judge(
 
 
 def _meets_goal(problem: Problem, model: Model) -> bool:
-    """Calibration has shown that it does, except where it fell back on today's weight."""
+    """Calibration has shown that it does, if some weight gives today's slates."""
     rule = model.rule
-    fell_back = any(own.keeps_today for own in (rule, *rule.segments))
-    return (model.policy not in PAPERS and not fell_back) or problem.meets_goal(rule)
+    is_reproduced = not any(strip.logged_ratios for strip in model.strips.values())
+    return (model.policy not in PAPERS and is_reproduced) or problem.meets_goal(rule)
 
 
 def _is_behind_champion(backtest: Backtest, model: Model) -> bool:

@@ -61,7 +61,8 @@ def frontier(problem: Problem, budget: Rule | None, span: tuple[float, float]) -
     goal, target = problem.goal, problem.target
     guard = [guard.measure for guard in goal.guards].index(PURCHASES)
     today = target.today[:, goal.objective.column]
-    heights, slopes = [], []
+    heights: list[Floats] = []
+    slopes: list[Floats] = []
 
     def limit_at(purchases: Floats) -> Floats:
         beyond = purchases[:, None, None] + goal.max_purchase_loss

@@ -59,7 +59,7 @@ class Sellers:
         ad_rate = self._sample.ad_rate.copy()
         ad_rate[rows] = np.minimum(ad_rate[rows] + _POINT, 1)
         was, now = before[rows], self._ranks(model, replace(self._sample, ad_rate=ad_rate))[rows]
-        columns = [was - now, was <= self._slots, now <= self._slots]
+        columns = np.array([was - now, was <= self._slots, now <= self._slots], float)
         return RankChange(*np.average(columns, axis=1, weights=self._sample.weights).tolist())
 
     def _ranks(self, model: Model, impressions: Impressions) -> Ints:

@@ -19,7 +19,7 @@ from darwo.tables.listing import list_files
 from darwo.tables.marketplaces import marketplace_problems
 from darwo.tables.orders import Orders
 from darwo.tables.parquet import latest_in_footer
-from darwo.tables.partitions import Function, Plan, Scanned, scan, scan_bucket
+from darwo.tables.partitions import Function, ReadingPlan, Scanned, scan, scan_bucket
 from darwo.tables.positions import settle_zeros
 from darwo.tables.sources import File, Location, Source
 from darwo.tables.window import Since, Window, parse_since
@@ -81,7 +81,7 @@ class Log:
         self.names = [file.name for file in files]
         self._orders = None if outcomes is None else Orders.staged(outcomes, settings, folder)
         wanted = Wanted([c for c in LOG_COLUMNS if not self._orders or c != PURCHASED], settings)
-        groups, plan = chunks.grouped(files), Plan(settings.reading, PARTITION_ROWS)
+        groups, plan = chunks.grouped(files), ReadingPlan(settings.reading, PARTITION_ROWS)
         stated: list[float] = []
         if since:  # Parquet's statistics rule out most rows. A group's last file is its newest.
             last = [file for *_, file in groups if isinstance(file, File)]
@@ -137,7 +137,14 @@ class Log:
         if is_sound() and not self.impressions and self._plan.window:
             what = f"The log has no impression since {self._plan.window}"
             findings.add_file(Fault(what, "Check --since, and that the log is up to date."), None)
-        if self._orders and is_sound() and (problem := self._orders.unmatched(matched)):
+        # Orders from before a window are expected to match nothing.
+        is_expected = self._plan.window and matched
+        if (
+            self._orders
+            and is_sound()
+            and not is_expected
+            and (problem := self._orders.unmatched(matched))
+        ):
             findings.add_file(problem, None)
         # A later scan finds the same again, unless a file has changed meanwhile.
         if not self._scanned or (findings.faulty and not self.findings.faulty):

@@ -35,7 +35,7 @@ _CACHED_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadingPlan:
     """What is known of the log as a whole."""
 
     reading: ReadingSettings
@@ -56,7 +56,7 @@ class Scanned(NamedTuple):
 
 def scan(
     partition: Partition,
-    plan: Plan,
+    plan: ReadingPlan,
     shared: Hashes | None,
     spill: Location | None,
     function: Function | None,
@@ -81,7 +81,7 @@ def scan(
 
 
 def scan_bucket(
-    spills: Sequence[Location], bucket: int, plan: Plan, function: Function | None
+    spills: Sequence[Location], bucket: int, plan: ReadingPlan, function: Function | None
 ) -> Scanned:
     """Run the function on one bucket of spilled impressions."""
     batches = [scratch.read_batch(spill, bucket) for spill in spills]
@@ -89,7 +89,11 @@ def scan_bucket(
 
 
 def loaded(
-    partition: Partition, columns: Sequence[Column], plan: Plan, findings: Findings, coded: bool
+    partition: Partition,
+    columns: Sequence[Column],
+    plan: ReadingPlan,
+    findings: Findings,
+    coded: bool,
 ) -> Iterator[Cells]:
     """The rows that may be in the window."""
     for chunk in partition:
@@ -99,7 +103,9 @@ def loaded(
                 yield cells
 
 
-def _finish(runs: Runs, plan: Plan, findings: Findings, function: Function | None) -> Scanned:
+def _finish(
+    runs: Runs, plan: ReadingPlan, findings: Findings, function: Function | None
+) -> Scanned:
     if not len(runs):
         return Scanned(findings)
     impressions = impressions_of(runs, findings)

@@ -17,7 +17,7 @@ from darwo.tables.cells import Chunk, is_decision_log
 from darwo.tables.chunks import Partition
 from darwo.tables.findings import Fault, Findings
 from darwo.tables.kernels import NO_IDS, Hashes, among, distinct, hashes
-from darwo.tables.partitions import Plan, loaded
+from darwo.tables.partitions import ReadingPlan, loaded
 from darwo.tables.runs import run_offsets
 from darwo.tables.values import converted, filled, shown_date_orders, with_date_order
 from darwo.tables.window import times_of
@@ -41,7 +41,9 @@ class _Survey:
     latest: float = 0
 
 
-def latest_time(partitions: list[Partition], plan: Plan, pool: Workers) -> tuple[Plan, float]:
+def latest_time(
+    partitions: list[Partition], plan: ReadingPlan, pool: Workers
+) -> tuple[ReadingPlan, float]:
     """The plan with the order that the log's dates show, and the last of them."""
     surveys = list(pool.run(partial(_survey, one, plan, [TIMESTAMP], True) for one in partitions))
     if (settled := _with_date_order(plan, surveys)) != plan:
@@ -50,8 +52,8 @@ def latest_time(partitions: list[Partition], plan: Plan, pool: Workers) -> tuple
 
 
 def surveyed(
-    partitions: list[Partition], plan: Plan, pool: Workers, findings: Findings
-) -> tuple[Plan, list[Hashes | None]]:
+    partitions: list[Partition], plan: ReadingPlan, pool: Workers, findings: Findings
+) -> tuple[ReadingPlan, list[Hashes | None]]:
     """The full plan, and each partition's ids that are to be spilled. None is all."""
     chunks = [chunk for partition in partitions for chunk in partition]
     columns = [*ABSENT_IF_BLANK, *([IMPRESSION_ID] if len(partitions) > 1 else [])]
@@ -84,7 +86,7 @@ def surveyed(
 
 
 def _survey(
-    partition: Partition, plan: Plan, columns: Sequence[Column], finds_latest: bool = False
+    partition: Partition, plan: ReadingPlan, columns: Sequence[Column], finds_latest: bool = False
 ) -> _Survey:
     found, ids = _Survey(), [NO_IDS]
     for cells in loaded(partition, columns, plan, found.findings, coded=IMPRESSION_ID in columns):
@@ -107,7 +109,7 @@ def _has_text_times(chunk: Chunk) -> bool:
     return any(f.name == TIMESTAMP.name and not pa.types.is_primitive(f.type) for f in chunk.schema)
 
 
-def _with_date_order(plan: Plan, surveys: list[_Survey]) -> Plan:
+def _with_date_order(plan: ReadingPlan, surveys: list[_Survey]) -> ReadingPlan:
     orders = {order for survey in surveys for order in survey.date_orders}
     return replace(plan, reading=with_date_order(plan.reading, orders))
 
