@@ -173,7 +173,7 @@ def moment(microseconds: int) -> str:
 
 
 def _earnings(model: Model, version: str, valuer: Model, sample: Impressions) -> Floats:
-    """Each impression's as it was shown, and at today's weight. Both are 0 if nothing was shown."""
+    """Each impression's as it was shown, and under today's ranking. Both are 0 if none was shown."""
     baseline = Baseline(valuer, sample)
     slates, counts = baseline.shown, baseline.is_intact
     if sample.quality is not None and not np.isnan(sample.quality).all():
@@ -181,7 +181,7 @@ def _earnings(model: Model, version: str, valuer: Model, sample: Impressions) ->
         decided = baseline.decide(model).slate
         is_studied = own & (~counts | _skips_low_quality(baseline, decided))
         slates, counts = np.where(is_studied[:, None], decided, slates), counts | is_studied
-    both = [baseline.earnings_of(one) for one in (slates, baseline.at_todays_weight.slate)]
+    both = baseline.earnings_of(slates), baseline.earnings
     return np.asarray(np.array(both) * counts[:, None])
 
 

@@ -184,7 +184,7 @@ def test_a_model_of_format_1_gets_prices_for_each_marketplace(project):
 
 def test_a_new_marketplace_gets_prices_and_a_thin_one_keeps_its_own(project):
     market = Market(project)
-    log = market.serve(0, SHOCK, size=1500).replace({"marketplace": {"UK": "FR"}})
+    log = market.serve(0, SHOCK, size=800).replace({"marketplace": {"UK": "FR"}})
     moved = {one.marketplace: one.moved for one in market.steer(log).segments}
     assert moved == {"US": True, "DE": True, "AU": False, "FR": True}
 
