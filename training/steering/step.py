@@ -173,7 +173,7 @@ def moment(microseconds: int) -> str:
 
 
 def _earnings(model: Model, version: str, valuer: Model, sample: Impressions) -> Floats:
-    """Each impression's as it was shown, and under today's ranking. Both are 0 if none was shown."""
+    """Each impression's as shown, and under today's ranking. Both are 0 if nothing was shown."""
     baseline = Baseline(valuer, sample)
     slates, counts = baseline.shown, baseline.is_intact
     if sample.quality is not None and not np.isnan(sample.quality).all():
