@@ -37,6 +37,7 @@ from darwo.training.steering.stored import THROUGH_TAG, load_state, log_state
 from darwo.training.steering.traffic import Traffic
 
 Status = Literal["steered", "on_course"] | Refusal
+_EMPTY_WINDOW = "has no impression since"
 
 
 class SteeredSegment(Struct, frozen=True):
@@ -124,10 +125,14 @@ def _read(
     with open_log(source, project.settings, scheduler, outcomes, since) as log:
         if log.rows:
             _check_columns(log.optional_columns)
-        elif state.counted.through and not log.findings.faulty:
-            through = moment(state.counted.through)
-            raise NoStepError("stale", f"The log is stale: it has nothing after {through}.")
-        return Traffic.read(log, model, line)
+        try:
+            return Traffic.read(log, model, line)
+        except InputError as error:
+            # The reader reports an empty window only of a log that has no other fault.
+            if state.counted.through and not log.impressions and _EMPTY_WINDOW in str(error):
+                reason = f"The log is stale: it has nothing after {moment(state.counted.through)}."
+                raise NoStepError("stale", reason) from None
+            raise
 
 
 def has_prices(model: Model) -> bool:
