@@ -28,7 +28,7 @@ from darwo.training.steering.ledger import Account, Ledger, groups_of, share_of
 from darwo.training.steering.market import current_market
 from darwo.training.steering.prices import PriceStep, step_prices
 from darwo.training.steering.traffic import Traffic, as_told_apart, keys_of, served_by
-from darwo.training.steering.window import Window
+from darwo.training.steering.window import Lookback
 
 FEWEST_SERVED = 500
 _MOST_SEGMENTS = 200
@@ -52,7 +52,7 @@ class State(Struct, frozen=True):
     accounts: list[Account] = []
     began: int = np.iinfo(np.int64).max
     """The time of the ledger's first impression."""
-    window: Window = Window()
+    window: Lookback = Lookback()
     format_version: Literal[1] = 1
 
     @classmethod

@@ -17,7 +17,7 @@ _FREQUENT, _WIDE_EVERY = 6 * _HOUR, 12 * _HOUR
 _FEWEST_READ_AGAIN = 30_000
 
 
-class Window(Struct, frozen=True):
+class Lookback(Struct, frozen=True):
     """A wide window starts on the day before the last step's, for late files and late orders.
 
     Steps that follow each other closely read a wide one only twice a day.

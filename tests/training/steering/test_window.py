@@ -1,14 +1,14 @@
 import numpy as np
 
 from darwo.evaluation.shown_ads import DAY
-from darwo.training.steering.window import Window
+from darwo.training.steering.window import Lookback
 
 HOUR = DAY // 24
 
 
 def hours_read(every, steps):
     """By each step, on a log of 100,000 impressions an hour."""
-    window, through, read = Window(), 30 * DAY, []
+    window, through, read = Lookback(), 30 * DAY, []
     for _ in range(steps):
         before, through = through, through + every * HOUR
         start = through - DAY if window.start is None else window.start
