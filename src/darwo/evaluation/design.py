@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from darwo.evaluation.shown_ads import ShownAds
-from darwo.ranking.correction import BASIS_SIZE, HINGES, HINGES_EACH, MEANS, PRODUCTS
+from darwo.ranking.correction import BASIS_SIZE, HINGES, HINGES_EACH, MEANS, PRODUCTS, QUADRANTS
 from darwo.ranking.model import Floats, Ints
 
 
@@ -33,6 +33,8 @@ class Term(NamedTuple):
             return f"{self.kind} slope {self.place}", 0.1
         if self.place < HINGES:
             return f"term {self.place}", 0.3 if self.place < PRODUCTS else 0.1
+        if self.place >= QUADRANTS:
+            return f"quadrant {self.place}", 0.1
         return f"hinges {(self.place - HINGES) // HINGES_EACH}", 0.15
 
 

@@ -6,7 +6,8 @@ impression's candidates, then those logs themselves. The basis is
 - 1, for the level;
 - the three relative logs, then the three means;
 - the three products of two relative logs;
-- for each feature, hinges that open outwards at six knots, so that a slope can bend.
+- for each feature, hinges that open outwards at six knots, so that a slope can bend;
+- for each two relative logs, their four quadrants, with soft edges, for an error in one corner.
 
 A feature's knots are nine numbers: the least value, three hinges, the median, three hinges and
 the greatest value. Features are clipped to that range, so nothing is extrapolated far.
@@ -22,7 +23,8 @@ from darwo.ranking.model import Floats
 FEATURES = ("ad_rate", "price", "ptr")
 FEATURE_COUNT, KNOT_COUNT, MEDIAN, HINGES_EACH = 6, 9, 4, 6
 SLOPES, MEANS, PRODUCTS, HINGES = 1, 4, 7, 10
-BASIS_SIZE = HINGES + FEATURE_COUNT * HINGES_EACH
+QUADRANTS = HINGES + FEATURE_COUNT * HINGES_EACH
+BASIS_SIZE = QUADRANTS + 3 * 4
 
 Logs = tuple[float, float, float]
 _LEAST_AD_RATE, _LEAST_PRICE, _LEAST_PTR = 2e-3, 1e-3, 1e-7
@@ -71,7 +73,19 @@ def fill_basis(logs: Logs, means: Logs, knots: Floats, basis: Floats) -> None:
             basis[first + 3 + hinge] = max(own - knots[feature, MEDIAN + 1 + hinge], 0.0)
     for i in range(3):
         basis[MEANS + i] -= basis[SLOPES + i]
-        basis[PRODUCTS + i] = basis[SLOPES + i] * basis[SLOPES + (i + 1) % 3]
+        j = (i + 1) % 3
+        basis[PRODUCTS + i] = basis[SLOPES + i] * basis[SLOPES + j]
+        first, second = _side(basis[SLOPES + i], knots, i), _side(basis[SLOPES + j], knots, j)
+        for quadrant in range(4):
+            across, up = first if quadrant % 2 else -first, second if quadrant // 2 else -second
+            basis[QUADRANTS + 4 * i + quadrant] = max(across, 0.0) * max(up, 0.0)
+
+
+@inner
+def _side(offset: float, knots: Floats, feature: int) -> float:
+    """From -1 to 1, reached at about the second hinge on either side of the median."""
+    reach = (knots[feature, MEDIAN + 2] - knots[feature, MEDIAN - 2]) / 2
+    return float(min(max(offset / max(reach, 1e-9), -1.0), 1.0))
 
 
 @inner
