@@ -80,7 +80,7 @@ def test_the_champion_and_the_stores_outlive_one_failed_training_after_another(
     faults = [
         ({"after": "feast.infra.registry.file:FileRegistryStore._write_registry"}, signal.SIGINT),
         ({"after": "darwo.feature_repo.publish.refuse_to_overwrite"}, signal.SIGKILL),
-        ({"after": "darwo.feature_repo.connection:Connection.write"}, signal.SIGKILL),
+        ({"after": "darwo.feature_repo.connection:StoreConnection.write"}, signal.SIGKILL),
         ({"after": "mlflow:MlflowClient.create_model_version"}, signal.SIGKILL),
         ({"file_limit": 1_000_000}, None),
     ]

@@ -47,9 +47,9 @@ def segment_failures(evaluation: Evaluation, goal: Goal, settings: Settings) -> 
         f"{floor:+.2f}%. Train on a later or larger log, or relax the goal."
         for segment in (evaluation.segments if settings.goal_by_segment else ())
         for guard, found, floor in floors(segment, goal, settings)
+        # A small segment's prices carry sampling error too, so the whole margin must be clear.
         if segment.impressions >= _FEWEST_IN_SEGMENT
-        and found.value < floor
-        and is_clear_miss(found, guard)
+        and is_clear_miss(found, guard._replace(max_loss=-floor))
     ]
 
 
