@@ -44,8 +44,8 @@ def test_a_challenger_that_failed_the_gate_is_not_advised(cli, project):
     assert "failed the gate" in advice
 
 
-def test_a_password_is_not_shown(cli, mlflow_server, tmp_path, monkeypatch):
-    database = mlflow_server.database
+def test_a_password_is_not_shown(cli, mlflow_server, postgresql_server, tmp_path, monkeypatch):
+    database = postgresql_server
     with_password = mlflow_server.uri.replace("//", f"//me:{database.password}@")
     for uri in (database.uri, with_password):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)

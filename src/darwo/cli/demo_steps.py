@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -38,16 +39,18 @@ PORT = 3000
 def run_demo(parent: Path | None, serve: bool, as_json: bool) -> None:
     project = _new_project(project_root(parent))
     log = project.root / "log.parquet"
-    with progress.step(f"Simulating {IMPRESSIONS:,} impressions"):
-        write_table(log, simulate(IMPRESSIONS))
-    trained = train(log, project=project.root)
-    promote(project)
-    truth = promised_and_true()
-    study = simulate_study(project, figures=False)
-
-    with stoppable(), ExitStack() as running:
+    # The correction's example and the service's start overlap the other steps, on another core.
+    with ExitStack() as running, ThreadPoolExecutor(2) as beside:
+        correcting = beside.submit(promised_and_true)
+        with progress.step(f"Simulating {IMPRESSIONS:,} impressions"):
+            write_table(log, simulate(IMPRESSIONS))
+        trained = train(log, project=project.root)
+        promote(project)
+        running.enter_context(stoppable())
+        starting = beside.submit(running.enter_context, launch(project, port=PORT if serve else 0))
+        study = simulate_study(project, figures=False)
         with progress.step("Starting the service"):
-            url = running.enter_context(launch(project, port=PORT if serve else 0))
+            url, truth = starting.result(), correcting.result()
         request = _fresh_request()
         decision = _post(f"{url}/rerank", request)
         result = {
