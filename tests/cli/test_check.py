@@ -1,5 +1,6 @@
 import json
 
+import darwo
 from tests.tables.logs import HEADER, clean_log, written
 
 
@@ -47,3 +48,15 @@ def test_a_marketplace_in_another_currency_is_a_fault(cli, tmp_path):
     log.write_text("\n".join(["impression_id,item_id,price,ptr,ad_rate,marketplace", *rows, ""]))
     done = cli("check", log, "--project", tmp_path)
     assert (done.returncode, "'JP' are 150 times" in done.stdout) == (2, True)
+
+
+def test_the_next_step_keeps_the_orders(tmp_path):
+    log = darwo.simulate(60, market="long-tail", project=tmp_path).to_frame()
+    orders = log.loc[log.position == 1, ["impression_id", "item_id"]]
+    log.to_parquet(tmp_path / "log.parquet")
+    orders.to_parquet(tmp_path / "orders.parquet")
+    files = darwo.check(
+        tmp_path / "log.parquet", outcomes=tmp_path / "orders.parquet", project=tmp_path
+    )
+    assert files.next_step.endswith(f"log.parquet --outcomes {tmp_path / 'orders.parquet'}")
+    assert darwo.check(log, project=tmp_path).next_step == "darwo.compare(log)"

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from darwo.results import Result
 from darwo.tables.findings import Finding, counted, quoted
 from darwo.tables.log import open_log
 from darwo.tables.marketplaces import price_levels
-from darwo.tables.sources import Source, shown
+from darwo.tables.sources import Source, members, shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class LogCheck(Result):
-    log: str
+    next_step: str
     impressions: int
     rows: int
     files: int
@@ -52,7 +53,7 @@ class LogCheck(Result):
         if self.faults:
             yield f"Found {counted(len(self.faults), 'fault')}."
         else:
-            yield f"No faults. Next: darwo compare {shlex.quote(self.log)}"
+            yield f"No faults. Next: {self.next_step}"
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self)}
@@ -97,7 +98,7 @@ def check(
         _, named = find_outliers(pa.concat_tables(parts))
         notes += [Finding(note.removesuffix("."), "", None, 0, [], []) for note in named]
     return LogCheck(
-        log=shown(log),
+        next_step=_next_step(log, outcomes),
         impressions=opened.impressions,
         rows=opened.rows,
         files=len(opened.names),
@@ -106,6 +107,14 @@ def check(
         faults=faults,
         notes=notes,
     )
+
+
+def _next_step(log: Source, outcomes: Source | None) -> str:
+    logs, orders = members(log), [] if outcomes is None else members(outcomes)
+    if len(orders) > 1 or not all(isinstance(one, str | PathLike) for one in (*logs, *orders)):
+        return f"darwo.compare(log{', outcomes=outcomes' * bool(orders)})"
+    option = ["--outcomes", shown(orders[0])] if orders else []
+    return shlex.join(["darwo", "compare", *map(shown, logs), *option])
 
 
 def _summary(currency_rates: dict[str, float], part: Impressions) -> pa.Table:

@@ -95,7 +95,7 @@ class Monitoring(Monitored, Result):
         if len(self.days) > 1:
             rows += [(f"  {day.date}", day.decided) for day in self.days[-_MOST_SHOWN:]]
         if self.served:
-            rows.append(("Its line served", self.served))
+            rows.append(("What was served", self.served))
         yield wording.changes_table("", rows)
         yield ""
         yield from self.notes

@@ -75,9 +75,9 @@ def fill_basis(logs: Logs, means: Logs, knots: Floats, basis: Floats) -> None:
         basis[MEANS + i] -= basis[SLOPES + i]
         j = (i + 1) % 3
         basis[PRODUCTS + i] = basis[SLOPES + i] * basis[SLOPES + j]
-        first, second = _side(basis[SLOPES + i], knots, i), _side(basis[SLOPES + j], knots, j)
+        one, other = _side(basis[SLOPES + i], knots, i), _side(basis[SLOPES + j], knots, j)
         for quadrant in range(4):
-            across, up = first if quadrant % 2 else -first, second if quadrant // 2 else -second
+            across, up = one if quadrant % 2 else -one, other if quadrant // 2 else -other
             basis[QUADRANTS + 4 * i + quadrant] = max(across, 0.0) * max(up, 0.0)
 
 
