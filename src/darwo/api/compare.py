@@ -13,7 +13,7 @@ from rich.text import Text
 
 from darwo import progress
 from darwo.api.projects import open_project
-from darwo.api.today import describe_today
+from darwo.api.today import describe_kept, describe_today
 from darwo.errors import DarwoError
 from darwo.evaluation.evidence import FEWEST_PURCHASES
 from darwo.evaluation.judging import FEWEST_IN_SEGMENT
@@ -57,9 +57,7 @@ class PolicyComparison(Report, Result):
         if verdict.command:
             yield f"\n  {verdict.command}"
         yield _wrapped(f"\nThe goal: {wording.goal_in_words(self.goal)}.")
-        if self.kept_from_champion:
-            kept = ", ".join(f"{name} = {value}" for name, value in self.kept_from_champion.items())
-            yield _wrapped(f"Kept from the champion: {kept}.")
+        yield from map(_wrapped, describe_kept(self.kept_from_champion))
         yield from (
             _wrapped(one) if isinstance(one, str) else one for one in describe_today(self.today)
         )

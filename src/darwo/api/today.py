@@ -1,6 +1,6 @@
-"""How today's ranking, as training found it, is shown."""
+"""How what training starts from is shown: today's ranking, and the champion's settings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
 
@@ -8,6 +8,12 @@ from darwo.results import table
 from darwo.training.today import SegmentToday
 
 _POORLY_REPRODUCED = 0.5
+
+
+def describe_kept(settings: Mapping[str, object]) -> Iterator[str]:
+    if settings:
+        kept = ", ".join(f"{name} = {value}" for name, value in settings.items())
+        yield f"Kept from the champion: {kept}."
 
 
 def describe_today(today: list[SegmentToday]) -> Iterator[RenderableType]:

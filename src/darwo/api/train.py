@@ -9,7 +9,7 @@ import pandas as pd
 from rich.console import RenderableType
 
 from darwo.api.projects import open_project
-from darwo.api.today import describe_today
+from darwo.api.today import describe_kept, describe_today
 from darwo.evaluation import wording
 from darwo.evaluation.lifts import lift_rows
 from darwo.project import Folder
@@ -33,9 +33,7 @@ class Training(Result, training.Trained):
     def describe(self, next_step: str = "Next: darwo promote") -> Iterator[RenderableType]:
         held_out = self.evaluation
         yield f"Version {self.version} ({self.model.policy}) is the challenger."
-        if self.kept_from_champion:
-            kept = ", ".join(f"{name} = {value}" for name, value in self.kept_from_champion.items())
-            yield f"Kept from the champion: {kept}."
+        yield from describe_kept(self.kept_from_champion)
         yield from describe_today(self.today)
         yield f"\nAgainst it, on {held_out.impressions:,} later impressions, with 95% intervals:\n"
         segments = [(f"  {one.name}", one) for one in held_out.segments[:_MOST_SEGMENTS_SHOWN]]
