@@ -39,6 +39,7 @@ def variants(log):
     yield log.astype({"price": "float32", "ptr": "float32", "category": "category"})
     yield log.convert_dtypes().sample(frac=1, random_state=0)
     yield log.rename(columns={"ad_rate": "Ad Rate"}).assign(**{"Fee Rate": "2%", "extra": None})
+    yield log.assign(**{" FEE-rate ": 0.4})
     yield log.head(0)
 
 
@@ -60,7 +61,7 @@ def test_plain_pyfunc_scores_as_the_ranker_does(project, monkeypatch):
 
     signature = loaded.metadata.signature
     assert signature.outputs.input_names() == list(scored.columns)
-    assert "p_sale" in signature.inputs.input_names()
+    assert "p_sale" in loaded.metadata.metadata["input_columns"]
     with pytest.raises(darwo.InputError, match="price"):
         loaded.predict(frame.drop(columns="price"))
 
@@ -127,14 +128,15 @@ def test_mlflows_server_takes_each_of_its_forms(tmp_path):
     write_model(tmp_path / "model", plain_model(Rule(0.1, Prices(1.0, 0.5))), Settings())
     model = mlflow.pyfunc.load_model(str(tmp_path / "model"))
     log = pa.concat_tables(simulate(5)).to_pandas()[REQUIRED].assign(**{"Fee Rate": 0.02})
-    log["item_id"] = [f"i{number}" for number in range(len(log))]
+    log["item_id"] = [f"00{number}" for number in range(len(log))]
     expected = list(map(list, model.predict(log).slate))
     forms = [
         {"json": {"dataframe_split": log.to_dict("split")}},
         {"json": {"dataframe_split": log.to_dict("split", index=False)}},
         {"json": {"dataframe_records": log.to_dict("records")}},
         {"json": {"inputs": log.to_dict("list")}},
-        {"content": log.to_csv(index=False), "headers": {"content-type": "text/csv"}},
+        {"json": {"inputs": log.to_dict("records")}},
+        {"json": {"instances": log.to_dict("records")}},
     ]
     server = httpx.ASGITransport(scoring_server.init(model))
     client = httpx.AsyncClient(transport=server, base_url="http://127.0.0.1")
@@ -142,3 +144,8 @@ def test_mlflows_server_takes_each_of_its_forms(tmp_path):
         answer = asyncio.run(client.post("/invocations", **form))
         assert answer.is_success, answer.text
         assert [row["slate"] for row in answer.json()["predictions"]] == expected
+
+    as_csv = log.assign(item_id="i" + log.item_id).to_csv(index=False)
+    sent = client.post("/invocations", content=as_csv, headers={"content-type": "text/csv"})
+    slates = [row["slate"] for row in asyncio.run(sent).json()["predictions"]]
+    assert slates == [[f"i{item}" for item in slate] for slate in expected]

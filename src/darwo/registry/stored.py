@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -79,21 +78,25 @@ def write_model(folder: Path, model: Model, settings: Settings) -> None:
     (data / VERSION_FILE).touch()
     write_code(folder)
 
-    described = MlflowModel(signature=_signature(settings))
+    columns = [
+        name
+        for column in (IMPRESSION_ID, *REQUEST_COLUMNS, *LABELS)
+        if (name := settings.columns.get(column.name, column.name))
+    ]
+    described = MlflowModel(signature=_signature(), metadata={"input_columns": columns})
     add_to_model(described, LOADER, DATA, CODE, "conda.yaml", "python_env.yaml")
     described.save(folder / "MLmodel")
 
 
-def _signature(settings: Settings) -> "ModelSignature":
-    from mlflow.models import ModelSignature
-    from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
+def _signature() -> "ModelSignature":
+    """Of the outputs alone, since darwo checks its own input.
 
-    # MLflow refuses a frame of other types than these, and drops the columns that are not listed.
-    # darwo checks its own input, so each column is optional, of any type, and in each spelling.
-    columns = (IMPRESSION_ID, *REQUEST_COLUMNS, *LABELS)
-    names = [settings.columns.get(column.name, column.name) for column in columns]
-    spelt = dict.fromkeys([*names, "candidates", *chain(*map(_spellings, names))])
-    inputs = [ColSpec(AnyType(), name, required=False) for name in spelt]
+    Given an input schema, MLflow drops each column that is spelt otherwise, and either refuses
+    integer ids or visits every cell in Python, which takes 30 times as long as scoring.
+    """
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import Array, ColSpec, DataType, Schema
+
     outputs = [
         ColSpec("string", "impression_id"),
         ColSpec("double", "weight"),
@@ -106,15 +109,7 @@ def _signature(settings: Settings) -> "ModelSignature":
         ColSpec("string", "model_version"),
         ColSpec("boolean", "degraded"),
     ]
-    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
-
-
-def _spellings(name: str) -> list[str]:
-    """FEE_RATE, fee rate, Fee rate, Fee Rate, FeeRate and feeRate."""
-    words = name.replace("_", " ")
-    joined = words.title().replace(" ", "")
-    camel = joined[:1].lower() + joined[1:]
-    return [name.upper(), words, words.capitalize(), words.title(), joined, camel]
+    return ModelSignature(outputs=Schema(list(outputs)))
 
 
 @dataclass(frozen=True)
@@ -127,15 +122,9 @@ class _Scorer:
 
         from darwo.tables.frame import score_frame
 
-        return score_frame(self.decider, pd.DataFrame(frame).apply(_narrowed), self.settings)
-
-
-def _narrowed(column: "pd.Series") -> "pd.Series":
-    """MLflow widens float32, which darwo reads as the decimals that it stands for."""
-    if column.dtype != "float64" or not (column % 1 > 0).any() or column.abs().max() > 2**24:
-        return column
-    narrow = column.astype("float32")
-    return narrow if narrow.astype("float64").equals(column) else column
+        if isinstance(frame, list):  # MLflow's server wraps each value of a record in an array.
+            frame = msgspec.to_builtins(frame, enc_hook=lambda array: array.tolist())
+        return score_frame(self.decider, pd.DataFrame(frame), self.settings)
 
 
 def _load_pyfunc(data_path: str) -> _Scorer:
