@@ -6,6 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from darwo.errors import InputError
+from darwo.settings.schema import Settings
+from darwo.tables.orders import with_orders
 from darwo.tables.parquet import DECISION_LOG_KEY
 
 # Each request has the items a, b and c. Its last field is how many of them were shown.
@@ -67,7 +70,7 @@ def test_impressions_count_once_and_those_without_outcomes_count_nothing(lift):
     }
     assert answer["sample_ratio"][0]["counts"] == {"champion": 2, "challenger": 2}
     assert answer["sample_ratio"][0]["planned"] == {"champion": 0.9, "challenger": 0.1}
-    assert "1 rows of outcomes" in answer["notes"][0]
+    assert "1 of 5 rows of outcomes" in answer["notes"][0]
 
 
 def test_the_stages_of_a_ramp_up_are_one_test_unless_one_is_chosen(lift, tmp_path):
@@ -95,6 +98,66 @@ def test_running_totals_of_outcomes_are_not_added_up(lift):
 def test_purchased_items_earn_their_logged_ad_fee(lift):
     answer = lift("impression_id,item_id,purchased\ni1,b,true\ni1,c,true\ni4,c,true\ni4,a,false\n")
     assert overall(answer)["revenue"] == (2 / 3, 3 / 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "impression_id,item_id\ni1,b\ni4,c\ni4,c\n,a\n",
+        "impression_id,item_id,quantity\ni1,b,3\ni4,c,1\ni4,a,0\ni5,a,-1\ni5,b,\n",
+        "Request ID,Item ID,Units,Variant,User ID,Date\ni1,b,1,red,NULL,soon\ni4,c,2,blue,7,\n",
+        "impression_id,item_id,orders,qty\ni1,b,1,2\ni4,c,1,1\ni4,a,1,0\ni5,a,,1\n",
+        "impression_id,item_id,revenue,currency\ni1,b,20,USD\ni4,c,30,USD\n",
+    ],
+)
+def test_orders_are_read_as_other_commands_read_them(lift, tmp_path, text):
+    found = overall(lift(text))
+    assert found["purchases"] == (1 / 3, 1 / 2)
+    assert found["revenue"] == (2 / 3, 3 / 2)
+    assert found["gmv"] == (20 / 3, 30 / 2)
+
+    log = pa.table({"impression_id": ["i1", "i4", "i4", "i5", "i5"], "item_id": list("bcaab")})
+    joined = with_orders(log, tmp_path / "outcomes.csv", Settings())
+    assert joined["purchased"].to_pylist() == [1, 1, 0, 0, 0]
+
+
+def test_an_ad_fee_that_the_orders_state_is_believed(lift):
+    found = overall(lift("impression_id,item_id,revenue\ni1,b,1.5\ni4,c,4\n"))
+    assert found["revenue"] == (1.5 / 3, 4 / 2)
+
+
+def test_clicks_are_no_orders(lift, tmp_path):
+    assert "purchases" not in overall(lift("impression_id,item_id,clicked\ni1,b,1\ni4,c,1\n"))
+    with pytest.raises(InputError, match="does not say which rows are orders"):
+        with_orders(pa.table({}), tmp_path / "outcomes.csv", Settings())
+
+
+@pytest.mark.parametrize("text", ["item_id\n7,b\ni1,a\n", "purchases\n7.0,1\ni1,1\n"])
+def test_ids_match_though_the_export_spells_them_otherwise(lift, tmp_path, text):
+    later = [("v1/v2", "challenger", "cy", " 7.00", "US", 2)]
+    write_log(tmp_path / "logged" / "b.parquet", requests=later)
+    assert overall(lift(f"impression_id,{text}"))["purchases"] == (1 / 3, 1 / 3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "impression_id,item_id\ni1,b\ni4,c\n",
+        "impression_id,clicks\ni1,1\ni4,1\n",
+        "arm,queries,clicks\ncontrol,9,1\nnew,9,2\n",
+    ],
+)
+def test_headings_that_are_mapped_for_the_log_get_no_note(lift, tmp_path, caplog, text):
+    with (tmp_path / "darwo.toml").open("a") as settings:
+        settings.write('[columns]\nmarketplace = "site_code"\npurchased = "is_sold"\n')
+    assert lift(text)["lifts"]
+    assert not caplog.messages
+
+
+def test_the_verdict_comes_first(lift, cli, tmp_path):
+    lift("impression_id,item_id\ni1,b\ni4,c\n")
+    shown = cli("lift", tmp_path / "outcomes.csv", "--project", tmp_path).stdout
+    assert shown.startswith("The goal of the settings is not yet decided for challenger in v1/v2")
 
 
 def test_outcomes_by_user_need_one_experiment(lift):

@@ -71,7 +71,7 @@ def test_every_measure_is_judged_by_segment_beside_its_prediction(lift):
     segments = result.lifts.dropna(subset="placement").query("metric == 'revenue'")
     assert list(segments["predicted"]) == pytest.approx([20] * 4)
     assert max(len(line) for line in repr(result).splitlines() if "%  " in line) <= 80
-    assert repr(result).splitlines()[-1].startswith("The goal of the settings is kept")
+    assert repr(result).startswith("The goal of the settings is kept")
 
 
 def test_a_loss_in_one_segment_misses_the_goal_unless_it_is_allowed(lift):

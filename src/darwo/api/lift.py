@@ -42,6 +42,17 @@ class LiftResult(Result):
     sequential: bool
 
     def describe(self) -> Iterator[RenderableType]:
+        yield from (goal.describe() for goal in self.goals)
+        mismatches = [check for check in self.sample_ratio if check.mismatch]
+        yield from (check.describe() for check in mismatches[:_SHOWN_MISMATCHES])
+        if mismatches:
+            failed, checked = ({c.experiment for c in of} for of in (mismatches, self.sample_ratio))
+            some = f"{len(failed):,} of {len(checked):,} experiments have a mismatch. "
+            yield some * (len(checked) > 1) + (
+                "Such lifts may be biased. If the plan was uneven, state it with --share."
+            )
+        if self.goals or mismatches:
+            yield ""
         kind = "that hold when checked daily" if self.sequential else ""
         lifts = self.lifts.fillna(dict.fromkeys(_OPTIONAL_LABELS, ""))
         # Where not all fit, overall lifts go first, and then the goal's measures by segment.
@@ -60,18 +71,9 @@ class LiftResult(Result):
                 f"{len(lifts) - _SHOWN_ROWS:,} more lifts are not shown. "
                 "Use --out FILE, --json or --experiment ID."
             )
-        mismatches = [check for check in self.sample_ratio if check.mismatch]
-        yield from (check.describe() for check in mismatches[:_SHOWN_MISMATCHES])
-        if mismatches:
-            failed, checked = ({c.experiment for c in of} for of in (mismatches, self.sample_ratio))
-            some = f"{len(failed):,} of {len(checked):,} experiments have a mismatch. "
-            yield some * (len(checked) > 1) + (
-                "Such lifts may be biased. If the plan was uneven, state it with --share."
-            )
-        elif self.sample_ratio:
+        if self.sample_ratio and not mismatches:
             yield "No sample ratio mismatch."
         yield from self.notes
-        yield from (goal.describe() for goal in self.goals)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -107,8 +109,9 @@ def lift(
     """Judge an A/B test: each arm's lifts over its control, with 95% intervals and verdicts.
 
     Args:
-        results: A path or a DataFrame. It holds totals by user, day or arm; means, variances and
-            counts; lifts with standard errors; or outcomes to join with the decision log.
+        results: A path or a DataFrame. It holds orders or other outcomes, to join with the
+            decision log. Or it is a platform's export: totals by user, day or arm; means,
+            variances and counts; or lifts with standard errors.
         control: The control arm, if its name does not say.
         share: The planned share of traffic of some arms, as `{"control": 0.5}`. The others divide
             the rest. Default: the column `arm_share`, else an even split.

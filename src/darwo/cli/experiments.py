@@ -12,7 +12,7 @@ from darwo.errors import InputError
 ResultsArgument = Annotated[
     str,
     typer.Argument(
-        metavar="RESULTS", help="An A/B platform's export, or outcomes for the decision log."
+        metavar="RESULTS", help="Orders or other outcomes, or an A/B platform's export."
     ),
 ]
 ControlOption = Annotated[

@@ -10,6 +10,7 @@ from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 def command(
     results: experiments.ResultsArgument,
+    decisions: experiments.DecisionsOption = None,
     control: experiments.ControlOption = None,
     share: experiments.ShareOption = None,
     tolerance: Annotated[
@@ -25,7 +26,6 @@ def command(
         bool, typer.Option("--sequential", help="Intervals that stay valid when checked daily.")
     ] = False,
     allowance: experiments.AllowanceOption = None,
-    decisions: experiments.DecisionsOption = None,
     experiment: experiments.ExperimentOption = None,
     cumulative: experiments.CumulativeOption = None,
     out: Annotated[
@@ -34,9 +34,13 @@ def command(
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """A/B lifts with 95% intervals, overall and by segment.
+    """Judge an A/B test: whether the goal is kept, and each lift with its 95% interval.
 
-    Reads totals per arm, day or user; means, variances and counts; or lifts with standard errors.
+    If darwo's service split the traffic, give the orders and its decision log.
+
+    Example: darwo lift orders.csv --decisions decisions/
+
+    If your own platform did, give its export: totals, means with variances, or lifts.
 
     Example: darwo lift results.csv --tolerance ctr=1
     """

@@ -14,8 +14,15 @@ from darwo.experiments.export import Export, frame_of
 from darwo.experiments.metrics import MEASURED, MONEY, OUTCOMES, first_of
 from darwo.frameworks import cause_of
 from darwo.project import Project
+from darwo.tables.cells import with_column
+from darwo.tables.findings import counted
+from darwo.tables.orders import plain_ids
 from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 
+ORDER_VALUE = (
+    "The outcomes' revenue is about the price of what was sold, so ad revenue is taken from the "
+    "logged ad fees."
+)
 PREDICTED = [f"{ranking}_{name}" for ranking in ("expected", "today") for name in MEASURED]
 _TEXT = "experiment arm holdback unit_id impression_id marketplace placement item_id model_version"
 _NUMBERS = "position quality price ad_rate fee_rate arm_share holdback_share sample_weight"
@@ -133,12 +140,6 @@ _SERVED = """
 """
 
 
-def is_outcomes(export: Export) -> bool:
-    columns = set(export.rows)
-    by_unit = "unit_id" in columns and not columns.isdisjoint(OUTCOMES)
-    return "arm" not in columns and ("impression_id" in columns or by_unit)
-
-
 def with_decisions(
     outcomes: Export, project: Project, folder: Path | None, experiment: str | None, prefix: str
 ) -> Export:
@@ -148,7 +149,8 @@ def with_decisions(
     key = first_of(rows.columns, "impression_id", "unit_id")
     if not key or not first_of(rows.columns, *OUTCOMES):
         raise InputError(
-            "Outcomes need impression_id or unit_id, and any of clicks, purchases and revenue."
+            "Outcomes need impression_id and item_id, for a table of orders; or impression_id or "
+            "unit_id, with any of clicks, purchases and revenue."
         )
     outcomes.refuse_empty(rows, [name for name in OUTCOMES if name in rows])
     if "currency" in rows and rows["currency"].nunique() == 1:
@@ -164,6 +166,9 @@ def with_decisions(
             raise InputError(
                 f"The decision log cannot be read: {cause_of(error)}. Check --decisions."
             ) from None
+        database.register("plain", _with_plain_ids(database.table("slots").to_arrow_table()))
+        database.execute("CREATE OR REPLACE TABLE slots AS FROM plain")
+        database.unregister("plain")
         database.execute(_IMPRESSIONS.format(**words), {"prefix": prefix})
         database.execute(_STAGES)
         if experiment is not None:
@@ -173,6 +178,10 @@ def with_decisions(
         by_item = {"impression_id", "item_id", "purchases"} <= set(rows)
         if by_item and not len(database.sql(_UNPRICED)):
             sales = database.execute(_SALES, [project.settings.fee_rate]).df()
+            if _is_order_value(rows, sales):
+                rows = rows.drop(columns="revenue")
+                outcomes = replace(outcomes, converted=set(outcomes.converted) - {"revenue"})
+                outcomes.notes.append(ORDER_VALUE)
             rows = rows.join(sales.drop(columns=list(rows), errors="ignore"))
             database.register("outcomes", pa.table(rows))
         words["outcomes"] = str([name for name in OUTCOMES if name in rows])[1:-1]
@@ -194,7 +203,8 @@ def with_decisions(
             f"If these are not outcomes: {NO_ARM}."
         )
     if strays:
-        outcomes.notes.append(f"{strays:,} rows of outcomes belong to no experiment's decision.")
+        left_out = f"{strays:,} of {counted(len(rows), 'row')} of outcomes"
+        outcomes.notes.append(f"Left out {left_out}, which no experiment's decision led to.")
     users = frame_of(dict(zip(joined.column_names, joined.columns, strict=True)))
     first_rows = users.pop("row")
 
@@ -207,6 +217,20 @@ def with_decisions(
     unknown = [name for name in ("ads_shown", "quality_sum") if users[name].isna().any()]
     unknown += [name for name in ("placement", "day") if users[name].nunique() < 2]
     return replace(outcomes, rows=users.drop(columns=unknown), place=place, served=served)
+
+
+def _with_plain_ids(slots: pa.Table) -> pa.Table:
+    for name in ("impression_id", "item"):
+        slots = with_column(slots, name, plain_ids(slots[name]))
+    return slots
+
+
+def _is_order_value(rows: pd.DataFrame, sales: pd.DataFrame) -> bool:
+    """A shop's orders often have a `revenue` that is what the buyer paid."""
+    if "revenue" not in rows:
+        return False
+    stated = rows["revenue"][sales["gmv"] > 0].sum()
+    return bool(stated > max(sales["gmv"].sum() / 2, 2 * sales["revenue"].sum()))
 
 
 def _opened(project: Project, folder: Path | None) -> pyarrow.dataset.Dataset:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from darwo.errors import InputError
 from darwo.experiments.columns import CONVERTED, IDS, heading_of, result_columns
+from darwo.ranking.columns import LOG_COLUMNS
 from darwo.settings.schema import Settings
 from darwo.tables.read import FILE, ROW, place, read_table
 from darwo.tables.sources import Source
@@ -47,7 +48,13 @@ class Export:
 
 
 def read_export(source: Source, settings: Settings, thresholds: Collection[str] = ()) -> Export:
-    table = read_table(source, result_columns(thresholds), settings)
+    of_logs = [column.name for column in LOG_COLUMNS]
+    columns = result_columns(thresholds)
+    return export_of(read_table(source, columns, settings, unremarked=of_logs), settings)
+
+
+def export_of(table: pa.Table, settings: Settings) -> Export:
+    """From a table that `read_table` gave."""
     where = partial(place, table.select([FILE, ROW]))
     columns = {name: table[name] for name in table.column_names if name not in (FILE, ROW)}
     del table  # Each column is freed once it is converted.

@@ -29,6 +29,8 @@ class Wanted:
     rest: bool = False
     earliest: float = 0
     """Rows before this time, in microseconds since 1970, may be skipped."""
+    unremarked: Collection[str] = ()
+    """Optional columns that may be absent with no note, though the settings give their heading."""
 
     def header_among(self, rows: Sequence[Sequence[str]]) -> int:
         """Which of a file's first rows is its header. A title names fewer of the columns."""
@@ -88,7 +90,8 @@ class Wanted:
                 faults.append((Fault(f"could be {listed}", remedy), name))
         others = {name: i for i, name in enumerate(headings) if i not in positions.values()}
         for column in self.columns:
-            is_expected = column.required or self.settings.columns.get(column.name)
+            is_mapped = self.settings.columns.get(column.name)
+            is_expected = column.required or (is_mapped and column.name not in self.unremarked)
             if is_expected and column.name not in positions | constants:
                 faults.append((self._absence(column, others), column.name))
         faults += [(fault, None) for fault in self._mapping_mistakes(others)]

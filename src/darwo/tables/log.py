@@ -184,5 +184,5 @@ def _on_part(
     """How many orders the part matched, and the function's result."""
     if orders is None:
         return 0, function(part)
-    purchased = orders.purchased(part)
+    purchased = orders.purchased(part.impression_id, part.item_id, part.sizes)
     return int(purchased.sum()), function(replace(part, purchased=purchased))

@@ -1,7 +1,7 @@
 """Any table that fits in memory, such as A/B results or an exploration log."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -25,15 +25,21 @@ _TOTAL = Fault("is a total of the rows above", "Remove it.")
 
 
 def read_table(
-    source: Source, columns: Sequence[Column], settings: Settings, rest: bool = False
+    source: Source,
+    columns: Sequence[Column],
+    settings: Settings,
+    rest: bool = False,
+    unremarked: Collection[str] = (),
 ) -> pa.Table:
     """The columns that are there, checked, with each row's FILE and ROW. Empty cells are null.
 
-    With `rest`, the other columns come too, as the file has them.
+    With `rest`, the other columns come too, as the file has them. One `[columns]` setting serves
+    every kind of table, so `unremarked` names those that it may map for another kind.
     """
     findings = Findings()
     files = list_files(source, findings)
-    batches: Iterable[Cells] = _batches(files, Wanted(columns, settings, rest), findings)
+    wanted = Wanted(columns, settings, rest, unremarked=unremarked)
+    batches: Iterable[Cells] = _batches(files, wanted, findings)
     reading = settings.reading
     if any(column.kind == "time" for column in columns):  # Any row may settle the order of dates.
         batches = list(batches)
@@ -55,6 +61,14 @@ def read_table(
     table = table.drop_columns([c for c in (ORIGIN, FILE, ROW) if c in table.column_names])
     in_file = pa.DictionaryArray.from_arrays(indices.astype(np.int32), names)
     return table.append_column(FILE, in_file).append_column(ROW, pa.array(rows))
+
+
+def columns_in(source: Source, columns: Sequence[Column], settings: Settings) -> set[str]:
+    """Which of the columns a table's first rows have. Its faults are left to `read_table`."""
+    findings = Findings()
+    for cells in _batches(list_files(source, findings), Wanted(columns, settings), findings):
+        return set(cells.column_names) - {ORIGIN}
+    return set()
 
 
 def place(table: pa.Table, index: int) -> str:
