@@ -53,6 +53,18 @@ def test_predictions_on_fresh_traffic_add_up_and_beat_any_one_feature(cli, fitte
     assert roc_auc_score(fresh.purchased, written.ptr) - 0.5 > max(alone)
 
 
+def test_orders_give_the_fit_that_the_column_gave(cli, fitted, log, project, tmp_path):
+    log.assign(purchased="unknown").to_parquet(tmp_path / "log.parquet")
+    log.query("purchased == 1")[["impression_id", "item_id"]].to_csv(tmp_path / "orders.csv")
+    options = ("--features", ",".join([*FEATURES, "marketplace"]), "--project", project.root)
+    files = (tmp_path / "log.parquet", "--outcomes", tmp_path / "orders.csv")
+    answer = json.loads(cli("ptr", "fit", *files, *options, "--json").stdout)
+    assert {name: answer[name] for name in fitted[2]} == pytest.approx(fitted[2])
+
+    (tmp_path / "orders.csv").write_text("impression_id,item_id\nnone,none\n")
+    assert "No order in" in cli("ptr", "fit", *files, *options).stderr
+
+
 def test_an_unshown_ad_is_no_lost_sale_and_a_low_slot_no_weak_item(project):
     log, fresh = (
         darwo.simulate(size, seed=seed, market="long-tail", features=True).to_frame()

@@ -18,6 +18,7 @@ from darwo.registry.tracking import Run, Tracking
 from darwo.settings.schema import Settings
 from darwo.tables.cells import with_column
 from darwo.tables.columns import Wanted
+from darwo.tables.orders import with_orders
 from darwo.tables.read import FILE, ROW, read_table
 from darwo.tables.sources import Source
 from darwo.training.upstream import position_model
@@ -32,7 +33,11 @@ _NO_FEATURES = ("purchased", "clicked", "position", "ptr", "impression_id", "tim
 
 
 def fit(
-    project: Project, source: Source, numbers: Sequence[str], texts: Sequence[str]
+    project: Project,
+    source: Source,
+    numbers: Sequence[str],
+    texts: Sequence[str],
+    outcomes: Source | None = None,
 ) -> tuple[str, dict[str, float]]:
     """The id of the run that holds the model, and the model's held-out figures."""
     features = _feature_columns(
@@ -46,7 +51,7 @@ def fit(
             "Name only what is known of a candidate before it is ranked."
         )
     with progress.step("Reading the log"):
-        table = _read_examples(source, features, project.settings)
+        table = _read_examples(source, features, project.settings, outcomes)
     model, figures = fit_purchase_model(
         table,
         [column.name for column in features if column.kind != "text"],
@@ -79,16 +84,20 @@ def predict(project: Project, source: Source, run_id: str | None) -> tuple[str, 
         return run_id, kept.append_column("ptr", pa.array(model.predict(table)))
 
 
-def _read_examples(source: Source, features: Sequence[Column], settings: Settings) -> pa.Table:
-    outcome = Column("purchased", "flag", blanks=True)
+def _read_examples(
+    source: Source, features: Sequence[Column], settings: Settings, outcomes: Source | None
+) -> pa.Table:
+    outcome = Column("purchased", "flag", blanks=True) if outcomes is None else _KNOWN["item_id"]
     context = map(_optional, ("item_id", "placement", "position", "sample_weight"))
-    columns = _merged([IMPRESSION_ID, TIMESTAMP, outcome, *context], features)
+    columns = _merged([IMPRESSION_ID, TIMESTAMP, *context, outcome], features)
     try:
         table = read_table(source, columns, settings)
     except InputError as error:
         if "not a number" not in str(error):
             raise
         raise InputError(f"{error}\nName a column of words under --text-features.") from None
+    if outcomes is not None:
+        table = with_orders(table, outcomes, settings)
     if "position" in table.column_names and table["position"].null_count < len(table):
         rows, table = len(table), position_model.shown_rows(table, settings)
         _log.warning(f"Learning from the {len(table):,} of {rows:,} rows that were shown.")

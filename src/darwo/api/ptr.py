@@ -60,6 +60,7 @@ def fit(
     features: Sequence[str] = (),
     text_features: Sequence[str] = (),
     *,
+    outcomes: Source | None = None,
     project: Folder = None,
 ) -> PurchaseModelFit:
     """Learn `purchased` from the features, and keep the model in MLflow.
@@ -70,6 +71,7 @@ def fit(
         log: A DataFrame, file, folder or URL, with `impression_id`, `purchased` and the features.
         features: The columns of numbers to learn from.
         text_features: More columns, which hold names rather than numbers.
+        outcomes: Orders with `impression_id` and `item_id`, in place of the log's `purchased`.
         project: The project folder. Default: DARWO_PROJECT, else the current folder.
 
     Returns:
@@ -79,7 +81,7 @@ def fit(
         InputError: The log is faulty or has too few purchases, or a feature cannot be used.
         StoreError: MLflow failed.
     """
-    return PurchaseModelFit(*ptr.fit(Project.open(project), log, features, text_features))
+    return PurchaseModelFit(*ptr.fit(Project.open(project), log, features, text_features, outcomes))
 
 
 def predict(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from darwo.cli.shared import JsonOption, LogArgument, ProjectOption, emit_result
+from darwo.cli.shared import JsonOption, LogArgument, OutcomesOption, ProjectOption, emit_result
 
 group = typer.Typer(
     help="Fit and use a purchase model, for a log that has no ptr.\n\n"
@@ -25,6 +25,7 @@ def fit(
         list[str] | None,
         typer.Option(metavar="A,B", help="More columns, which hold names rather than numbers."),
     ] = None,
+    outcomes: OutcomesOption = None,
     project: ProjectOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -34,7 +35,9 @@ def fit(
     """
     from darwo.api import ptr
 
-    fitted = ptr.fit(log, _names(features), _names(text_features), project=project)
+    fitted = ptr.fit(
+        log, _names(features), _names(text_features), outcomes=outcomes, project=project
+    )
     emit_result(as_json, fitted)
 
 
