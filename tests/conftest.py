@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 # Tests must never reach a developer's own project or tracking server.
 for name in ("DARWO_PROJECT", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
     os.environ.pop(name, None)
+os.environ.pop("COLUMNS", None)  # It would wrap the sentences that tests look for.
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", BENTOML_DO_NOT_TRACK="true")
 
 

@@ -1,4 +1,3 @@
-import io
 import json
 import shlex
 from pathlib import Path
@@ -8,7 +7,6 @@ import pytest
 import darwo
 from darwo.registry.models import Registry
 from darwo.registry.tracking import Run, Tracking
-from darwo.results import show
 from darwo.training.policies import POLICIES
 from tests.report.logs import market
 
@@ -94,7 +92,9 @@ def test_a_dataframe_with_an_exact_ptr_and_one_wild_price(project, log):
     assert not Registry(project).aliases()
     assert repr(found).startswith(found.verdict.headline)
 
-    lines = show(found.describe(), file=io.StringIO(), width=80).file.getvalue().splitlines()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "80")
+        lines = repr(found).splitlines()
     heading = next(at for at, line in enumerate(lines) if line.startswith("Policy"))
     assert " ".join(lines[heading].split()) == "Policy Ad revenue Purchases Total revenue GMV Gate"
     assert [line.split()[0] for line in lines[heading + 1 :][: len(POLICIES)]] == list(POLICIES)

@@ -7,7 +7,7 @@ from darwo.report.cautions import cautions
 from darwo.report.comparison import PolicyResult, PolicyResults
 from darwo.report.realised import Realised
 from darwo.report.segments import LabelResult
-from darwo.report.verdict import verdict
+from darwo.report.verdict import headroom, verdict
 from darwo.settings.schema import Settings
 
 FAILS = {"gate_failures": ["Purchases may fall."]}
@@ -96,3 +96,20 @@ def test_evidence_against_the_verdict_is_stated():
     assert [cause in caution for cause, caution in zip(causes, said, strict=True)] == [True] * 4
     corrected = Calibration(900, True, True, wrong)
     assert not list(cautions(result("priced", 5), [], corrected, Settings()))
+
+
+@pytest.mark.parametrize(
+    ("weights", "slates", "words"),
+    [
+        (2.02, 0.75, "100% of the most that any weights could, and 75% of the most that any"),
+        (None, 1.01, "gains 100% of the most that any slates could."),
+    ],
+)
+def test_no_policy_is_said_to_pass_a_limit(weights, slates, words):
+    shares = {"share_of_weight_limit": weights, "share_of_slate_limit": slates}
+    assert words in headroom([result("priced", 15, **shares)], "priced")
+
+
+def test_a_policy_that_no_limit_binds_is_set_against_none():
+    shares = {"share_of_weight_limit": None, "share_of_slate_limit": None}
+    assert headroom([result("greedy", 30, **shares)], "greedy") == ""

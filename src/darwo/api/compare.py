@@ -30,7 +30,8 @@ from darwo.report.pages import log_name, page_path, write_page
 from darwo.report.report import Report, build_report
 from darwo.report.shipping import Shipping
 from darwo.report.tracking import track_comparison
-from darwo.results import Result, printable
+from darwo.report.verdict import headroom
+from darwo.results import Result
 from darwo.settings.file import overridden
 from darwo.tables.sources import Source
 from darwo.training.dataset import load_dataset
@@ -53,30 +54,27 @@ class PolicyComparison(Report, Result):
     def describe(self) -> Iterator[RenderableType]:
         verdict, featured = self.verdict, self.featured_result
         yield Text(verdict.headline, "bold")
-        yield from map(_wrapped, verdict.details)
+        yield from verdict.details
         if verdict.command:
             yield f"\n  {verdict.command}"
-        yield _wrapped(f"\nThe goal: {wording.goal_in_words(self.goal)}.")
-        yield from map(_wrapped, describe_kept(self.kept_from_champion))
-        yield from (
-            _wrapped(one) if isinstance(one, str) else one for one in describe_today(self.today)
-        )
+        yield f"\nThe goal: {wording.goal_in_words(self.goal)}."
+        yield from describe_kept(self.kept_from_champion)
+        yield from describe_today(self.today)
         yield "\nAgainst it, with 95% intervals:\n"
         yield self._policies()
-        yield from (
-            _wrapped(why) for why in self.out_of_reach.values() if why not in verdict.details
-        )
-        yield _wrapped(f"\n{self.limits_in_words}\n")
+        yield from (why for why in self.out_of_reach.values() if why not in verdict.details)
+        reach = headroom(self.policies, self.featured)
+        yield f"\n{reach}\n" if reach else ""
         if segments := featured.segments[:_MOST_SEGMENTS_SHOWN]:
             yield changes_table(f"{featured.policy}, in", ((one.name, one) for one in segments))
             hidden = len(featured.segments) > len(segments)
             yield f"--json has all {len(featured.segments)} segments.\n" if hidden else ""
         choices = self.objectives
         yield changes_table(f"{choices[0].policy}, for the", ((one.name, one) for one in choices))
-        yield _wrapped(f"\n{self.basis}")
+        yield f"\n{self.basis}"
         if self.calibration:
-            yield from (_wrapped(one.in_words()) for one in self.calibration.errors)
-        yield from map(_wrapped, self.cautions + self.notes)
+            yield from (one.in_words() for one in self.calibration.errors)
+        yield from self.cautions + self.notes
         yield f"\nThe full report is {self.report}"
 
     def to_dict(self) -> dict[str, Any]:
@@ -197,7 +195,3 @@ def _in_service(project: Project) -> tuple[Champion | None, Model | None]:
     except DarwoError as error:
         _log.warning("The policies were not compared with the champion. %s", error)
         return None, None
-
-
-def _wrapped(text: str) -> Text:
-    return Text(printable(text))

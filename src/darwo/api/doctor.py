@@ -1,7 +1,6 @@
 """`darwo.doctor`."""
 
 import re
-import textwrap
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from darwo.health import Diagnosis, examine
 from darwo.project import Folder, Project
-from darwo.results import Result
+from darwo.results import WIDTH, Result, wrapped
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _INDENT = 23
-_WRAPPER = textwrap.TextWrapper(80 - _INDENT, break_long_words=False, break_on_hyphens=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,8 +29,8 @@ class Checkup(Result):
     def describe(self) -> Iterator[str]:
         for one in self.checks:
             # A remedy starts a line of its own, so that its command is not broken.
-            sentences = re.split(r"(?<=\.) (?=[A-Z])", one.detail)
-            first, *rest = (line for sentence in sentences for line in _WRAPPER.wrap(sentence))
+            sentences = re.sub(r"(?<=\.) (?=[A-Z])", "\n", one.detail)
+            first, *rest = wrapped(sentences, WIDTH - _INDENT).split("\n")
             yield f"{one.status:<9}{one.check}".ljust(_INDENT) + first
             yield from (" " * _INDENT + line for line in rest)
 

@@ -24,7 +24,7 @@ from darwo.registry.models import CHALLENGER, CHAMPION, Registry
 from darwo.report import explain as explaining
 from darwo.report.explain_reason import reason
 from darwo.report.explain_tables import tables
-from darwo.results import Result, printable
+from darwo.results import Result
 from darwo.settings.schema import Settings
 from darwo.tables.log import open_log
 from darwo.tables.sources import Source, shown
@@ -60,11 +60,9 @@ class Explanation(explaining.Explained, Result):
             else "There is no model yet, so this is the paper's greedy search with a KL budget of "
             f"{self.kl_budget:g}. It does not guard purchases, as `darwo train` would."
         )
-        yield Text(
-            printable(
-                f"It has {self.candidates:,} candidates{dropped} for {self.slots} slots{where}, "
-                f"where today's weight is {self.current_weight:g}. {model}\n\n{self.reason}\n"
-            )
+        yield (
+            f"It has {self.candidates:,} candidates{dropped} for {self.slots} slots{where}, "
+            f"where today's weight is {self.current_weight:g}. {model}\n\n{self.reason}\n"
         )
         yield from tables(self, self.currency)
         if self.plot:

@@ -13,7 +13,6 @@ from darwo.cli.tune_output import (
     describe_plan,
     describe_recommendation,
     describe_simulation,
-    wrapped,
 )
 from darwo.cli.tune_start import ranges, start
 
@@ -67,14 +66,14 @@ def ask(
         "stop": recommendation.stop,
     }
     if not result["arms"]:
-        emit(as_json, result, wrapped(f"{recommendation.advice} --arms N gives arms all the same."))
+        emit(as_json, result, f"{recommendation.advice} --arms N gives arms all the same.")
         return
     emit(
         as_json,
         result,
         "Run these arms side by side:" if changed else "These arms are still pending:",
         *describe_pending(steps.study),
-        *[wrapped(recommendation.advice)] * recommendation.stop,
+        *[recommendation.advice] * recommendation.stop,
         "Then: darwo tune tell RESULTS, with columns arm, queries, ads_shown and clicks.",
     )
 
@@ -122,7 +121,7 @@ def tell(
         as_json,
         _summary(steps.study) | result,
         "Stored the results." if changed else "Nothing changed: these arms were told or dropped.",
-        *map(wrapped, comparison.notes),
+        *comparison.notes,
         *describe_arms(steps.study),
         *describe_recommendation(recommendation),
     )

@@ -1,10 +1,9 @@
 """How `darwo tune` shows a study to people."""
 
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from darwo.results import printable, table
+from darwo.results import WIDTH, printable, table
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -14,15 +13,10 @@ if TYPE_CHECKING:
     from darwo.training.afa.simulation import Simulated
 
 HEADINGS = {"scale": "Scale", "ctr": "CTR", "quality": "Quality", "revenue": "Revenue"}
-WIDTH, GAP = 80, 2
+GAP = 2
 
 Cells = list[str]
 """A column of a table, headed by its first cell."""
-
-
-def wrapped(text: str) -> str:
-    """Broken at spaces only. A terminal would break it anywhere, even within a number."""
-    return textwrap.fill(text, WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def describe_plan(study: "Study") -> Iterator["RenderableType"]:
@@ -32,13 +26,13 @@ def describe_plan(study: "Study") -> Iterator["RenderableType"]:
     limits = ", ".join(f"{loss:g}% of {name}" for name, loss in losses.items() if loss is not None)
     origins = [f"follows {plan.follows}"] * bool(plan.follows)
     origins += ["starts from a log"] * bool(study.replay)
-    yield wrapped(
+    yield (
         f"Study {study.name} {''.join(f'{origin}, and ' for origin in origins)}"
         f"maximises {plan.maximize}. It may lose {limits}."
     )
     for name, (low, high) in plan.bounds.items():
         today = plan.control[name]
-        yield wrapped(f"Threshold {name}: {today:.10g} today, bounds {low:.10g} to {high:.10g}.")
+        yield f"Threshold {name}: {today:.10g} today, bounds {low:.10g} to {high:.10g}."
 
 
 def describe_pending(study: "Study") -> Iterator["RenderableType"]:
@@ -84,18 +78,16 @@ def describe_recommendation(
 ) -> Iterator["RenderableType"]:
     spelt = ", ".join(f"{name}={value:.10g}" for name, value in recommendation.thresholds.items())
     if recommendation.keep_control:
-        yield wrapped(f"Recommended: keep the control, {spelt}.")
+        yield f"Recommended: keep the control, {spelt}."
     else:
         chance = recommendation.chance_within_limits
-        yield wrapped(
-            f"Recommended: {spelt}, which keeps the limits with a chance of {chance:.0%}."
-        )
+        yield f"Recommended: {spelt}, which keeps the limits with a chance of {chance:.0%}."
         rows = (
             [HEADINGS[metric], _interval(lift)] + ([f"{truth[metric]:+.2f}%"] if truth else [])
             for metric, lift in recommendation.lifts.items()
         )
         yield table(["Metric", "Expected lift (95% interval)", *["True lift"] * bool(truth)], rows)
-    yield wrapped(recommendation.advice)
+    yield recommendation.advice
 
 
 def describe_simulation(simulated: "Simulated") -> Iterator["RenderableType"]:

@@ -8,7 +8,7 @@ import typer
 
 from darwo.cli.experiments import named, number, numbers
 from darwo.cli.shared import JsonOption, ProjectOption, emit, open_project
-from darwo.cli.tune_output import describe_forecasts, describe_plan, wrapped
+from darwo.cli.tune_output import describe_forecasts, describe_plan
 from darwo.errors import InputError
 
 EXAMPLE = "--threshold quality=0.2:0.6 --control quality=0.55 --max-ctr-loss 1"
@@ -125,7 +125,7 @@ def start(
         result | {"replay": study.replay, "forecasts": forecasts, "stop": flat, "notes": notes},
         *describe_plan(study),
         *describe_forecasts(forecasts),
-        *map(wrapped, notes),
+        *notes,
         *["Next: darwo tune ask"] * (not flat),
     )
 

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.table import Table
-from rich.text import Text
 
 from darwo.ranking.measures import MEASURES
 from darwo.ranking.model import Prices
 from darwo.report.explain import Explained, Slate
 from darwo.report.wording import amount, in_currency
-from darwo.results import printable, table
+from darwo.results import table
 
 
 def tables(found: Explained, currency: str | None) -> Iterator[RenderableType]:
     yield _slates(found)
-    yield Text(printable(f"\n{' '.join(_key(found, currency))}\n"))
+    yield f"\n{' '.join(_key(found, currency))}\n"
     yield _items(found)
 
 

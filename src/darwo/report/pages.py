@@ -18,6 +18,7 @@ from darwo.project import Project
 from darwo.ranking.measures import MEASURES
 from darwo.report import wording
 from darwo.report.drawing import drawn
+from darwo.report.verdict import headroom
 from darwo.tables.sources import Source, members, shown
 from darwo.tables.write import replacing
 
@@ -57,6 +58,7 @@ def write_page(path: Path, template: str, **context: Any) -> None:
         measures=MEASURES,
         say=wording,
         image=_image,
+        headroom=headroom,
     )
     page = environment.get_template(template).render(context)
     with replacing(path) as file:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from darwo.evaluation.wording import in_words
 from darwo.ranking.measures import AD_REVENUE, GMV, TOTAL_REVENUE, Earnings, Goal
 from darwo.report.comparison import PolicyResult, PolicyResults
+from darwo.report.wording import share
 
 _SMALLEST_GAIN = 0.05
 """In percent: the least lower bound that counts as a gain."""
@@ -70,6 +71,22 @@ def verdict(
         details.append(_without_bonus(found.results, goal))
     headline = f"Ship the {best.policy} policy: {gain.value:.1f}% more {noun}, {_in_gmv(best)}."
     return Verdict(best.policy, headline, details + champion, command(best.policy))
+
+
+def headroom(results: list[PolicyResult], policy: str) -> str:
+    """How much of each limit a policy earns, or nothing if no limit binds it.
+
+    The limits themselves are not stated: they hold every guard exactly in each segment, so a policy
+    whose guards dip by chance would stand above them.
+    """
+    result = next(result for result in results if result.policy == policy)
+    shares = {"weights": result.share_of_weight_limit, "slates": result.share_of_slate_limit}
+    earned = [
+        f"{share(fraction)} of the most that any {means} could"
+        for means, fraction in shares.items()
+        if fraction is not None and fraction > 0
+    ]
+    return f"Within the goal, {policy} gains {', and '.join(earned)}." if earned else ""
 
 
 def _gains(result: PolicyResult, goal: Goal) -> bool:

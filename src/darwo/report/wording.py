@@ -11,7 +11,8 @@ def signed(number: float, digits: int = 1) -> str:
 
 
 def share(fraction: float | None) -> str:
-    return ABSENT if fraction is None else f"{fraction:z.0%}"
+    """At most 100%, which only chance takes a policy's share of its limit past."""
+    return ABSENT if fraction is None else f"{min(fraction, 1):z.0%}"
 
 
 def amount(number: float) -> str:
