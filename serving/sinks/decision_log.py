@@ -25,6 +25,7 @@ from darwo.tables.write import replacing
 WEIGHT_FOLDER = "_weight"
 """Readers of impressions skip it, as its answers have no candidates."""
 _PIECES_PER_ROW_GROUP = 10
+_ID_BYTES = 12
 
 # A dictionary holds each impression's text once, however many candidates repeat it.
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -91,11 +92,11 @@ class DecisionLog:
         candidates["shadow_position"] = _positions([one.shadow for one in served], sizes)
         impressions = [
             (
-                *_record(one, self._sample_weight),
+                *record,
                 *one.answer.expected,
                 *(one.shadow.expected[: len(MEASURES)] if one.shadow else _NO_MEASURES),
             )
-            for one in served
+            for one, record in _with_records(served, self._sample_weight)
         ]
         return Piece(impressions, sizes, candidates)
 
@@ -115,7 +116,8 @@ class WeightLog:
 
     def pack(self, served: Sequence[Served]) -> pa.Table:
         records = [
-            (*_record(one, self._sample_weight), one.answer.decision.degraded) for one in served
+            (*record, one.answer.decision.degraded)
+            for one, record in _with_records(served, self._sample_weight)
         ]
         return _table(_columns(_OF_WEIGHT, records, np.ones(len(records), np.int64)))
 
@@ -124,11 +126,20 @@ class WeightLog:
         _write([self._folder, self._folder / WEIGHT_FOLDER], iter([table]))
 
 
-def _record(served: Served, sample_weight: float) -> Record:
-    """The values of _OF_ANSWER. A request without an id of its own gets a random one."""
+def _with_records(
+    served: Sequence[Served], sample_weight: float
+) -> Iterator[tuple[Served, Record]]:
+    # Drawn together, since each draw hands over the GIL.
+    spare_ids = secrets.token_bytes(_ID_BYTES * len(served)).hex(" ", _ID_BYTES).split()
+    for one, spare_id in zip(served, spare_ids, strict=True):
+        yield one, _record(one, spare_id, sample_weight)
+
+
+def _record(served: Served, spare_id: str, sample_weight: float) -> Record:
+    """The values of _OF_ANSWER."""
     microseconds, context, _, (arm, decision, _, _), shadow = served
     return (
-        text(context.impression_id) or secrets.token_hex(12),
+        text(context.impression_id) or spare_id,
         microseconds,
         *[text(getattr(context, name)) or None for name in _SENT],
         *arm.assignment,
@@ -184,20 +195,28 @@ def _table(columns: dict[str, Any]) -> pa.Table:
 
 def _columns(types: dict[str, pa.DataType], records: list[Record], sizes: Ints) -> dict[str, Any]:
     """Each record's values, repeated as often as its size says."""
-    owners = pa.array(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
+    owners = np.repeat(np.arange(len(sizes)), sizes)
     columns = {}
     for (name, kind), values in zip(types.items(), zip(*records, strict=True), strict=True):
         once = pa.array(values, kind)
         if once.null_count == len(once):
             columns[name] = _nulls(len(owners), kind)
-        elif once.null_count:
+        elif once.null_count or kind == pa.bool_():
             columns[name] = once.take(owners)
-        elif kind == _TEXT:  # NumPy repeats several times faster than Arrow takes.
-            codes = np.repeat(once.indices.to_numpy(), sizes)
+        elif kind == _TEXT:
+            codes = _taken(once.indices, owners)
             columns[name] = pa.DictionaryArray.from_arrays(codes, once.dictionary, safe=False)
         else:
-            columns[name] = pa.array(np.repeat(once.to_numpy(zero_copy_only=False), sizes), kind)
+            columns[name] = _taken(once, owners)
     return columns
+
+
+def _taken(values: pa.Array, rows: Ints) -> pa.Array:
+    """NumPy takes several times faster than Arrow, whose pool spares it the page faults."""
+    source = values.to_numpy()
+    buffer = pa.allocate_buffer(len(rows) * source.itemsize)
+    source.take(rows, out=np.frombuffer(buffer, source.dtype), mode="clip")
+    return pa.Array.from_buffers(values.type, len(rows), [None, buffer])
 
 
 def _write(folders: list[Path], tables: Iterator[pa.Table]) -> None:
@@ -233,7 +252,6 @@ def _private_file(folders: list[Path]) -> Iterator[pa.NativeFile]:
     with replacing(day / f"{now:%H%M%S}-{secrets.token_hex(6)}.parquet") as file:
         with suppress(PermissionError):  # A mounted share may have no modes.
             os.fchmod(file.fileno(), 0o600)
-        # Each write to a Python file waits for the GIL, which a busy worker holds.
-        buffered = pa.BufferedOutputStream(pa.PythonFile(file, "w"), 1 << 20)
-        yield buffered
-        buffered.detach()
+        # Through the Python file, each write would be copied and would wait for the GIL.
+        with pa.output_stream(file.name, compression=None, buffer_size=1 << 16) as native:
+            yield native
