@@ -3,8 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,6 +39,7 @@ TALLY_SECONDS = 0.25
 # How long a new model waits for the online store to open: at the start, and while serving.
 FIRST_PATIENCE, LATER_PATIENCE = 60, 2.5
 BATCH_TURN_SECONDS = 0.001
+_SPENT: Any = ()
 
 T = TypeVar("T")
 
@@ -84,17 +84,17 @@ class Handler:
     async def rerank_batch(self, request: BatchRequest) -> BatchAnswer:
         """One routing answers the whole batch, and a batch that is refused leaves no record."""
         router = self._router
-        reranked: deque[tuple[Served, bool]] = deque()
-        async for place, impression in _in_turns(enumerate(request.impressions)):
+        reranked: list[tuple[Served, bool]] = []
+        async for impression in _drained(request.impressions):
             try:
                 reranked.append(self._rerank(router, impression))
             except InputError as error:
-                raise type(error)(f"impressions[{place}]: {error}") from None
-        # So that each is freed in its turn, rather than all at once.
-        request.impressions.clear()
-        places = _in_turns(range(len(reranked)))
+                refusal = type(error)(f"impressions[{len(reranked)}]: {error}")
+                async for _ in _drained(reranked):
+                    pass
+                raise refusal from None
         return BatchAnswer(
-            [self._record("/rerank_batch", *reranked.popleft()) async for _ in places]
+            [self._record("/rerank_batch", *one) async for one in _drained(reranked)]
         )
 
     async def weight(self, request: WeightRequest) -> Decision:
@@ -130,17 +130,17 @@ class Handler:
         return decide(router, request, is_logged or self._feature_push is not None), is_logged
 
     def _record(self, endpoint: str, served: Served, is_logged: bool) -> Decision:
-        _, context, _, (arm, decision, expected, _), shadow = served
-        metrics.count_decision(endpoint, arm, decision)
-        segment = text(context.placement), text(context.marketplace)
-        self._tally.add(arm, *segment, expected)
+        answer, shadow = served.answer, served.shadow
+        metrics.count_decision(endpoint, answer.arm, answer.decision)
+        segment = text(served.context.placement), text(served.context.marketplace)
+        self._tally.add(answer.arm, *segment, answer.expected)
         if shadow:
             self._tally.add(shadow.arm, *segment, shadow.expected)
         if self._decision_log and is_logged:
             self._decision_log.add(served)
         if self._feature_push:
             self._feature_push.add(served)
-        return decision
+        return answer.decision
 
     def _is_sampled(self, context: Context) -> bool:
         """By unit, so that the log holds all of a unit's impressions or none."""
@@ -179,23 +179,27 @@ def decide(router: Router, request: RerankRequest, keep: bool = True) -> Served:
     sent = candidates.from_request(request.candidates)
     answer = _appraise(router.arm_of(text(request.unit_id)), request, sent)
     shadow = _appraise(router.shadow, request, sent) if router.shadow else None
-    request.candidates = []  # A backlog should not keep the parsed numbers alive.
+    request.candidates = _SPENT  # A backlog should not keep the parsed numbers alive.
     kept = KeptCandidates.of(sent) if keep else None
     return Served(time.time_ns() // 1000, request, kept, answer, shadow)
 
 
 def _appraise(arm: LiveArm, request: Context, sent: candidates.Candidates) -> Answered:
     labels = text(request.marketplace), text(request.category), text(request.placement)
-    answer = Answered(arm, *arm.decider.appraise(*sent, *labels, request.slots))
-    answer.decision.arm = arm.name
-    return answer
+    decision, expected, shown = arm.decider.appraise(*sent, *labels, request.slots)
+    decision.arm = arm.name
+    return Answered(arm, decision, tuple(expected), tuple(shown))
 
 
-async def _in_turns(items: Iterable[T]) -> AsyncIterator[T]:
-    """Lets other requests have their turn while a batch is worked through."""
+async def _drained(items: list[T]) -> AsyncIterator[T]:
+    """Empties the list in order, and lets other requests have their turn meanwhile.
+
+    Each item is then freed in its turn: all at once would stall the worker too.
+    """
     turn_ends = time.monotonic() + BATCH_TURN_SECONDS
-    for item in items:
-        yield item
+    items.reverse()
+    while items:
+        yield items.pop()
         if time.monotonic() > turn_ends:
             await asyncio.sleep(0)
             turn_ends = time.monotonic() + BATCH_TURN_SECONDS

@@ -58,8 +58,7 @@ class ExpectedTally:
     def add(
         self, arm: LiveArm, placement: str, marketplace: str, expected: Sequence[float]
     ) -> None:
-        labels = (arm.trained, arm.name or "", *arm.decider.segment_labels(placement, marketplace))
-        self._waiting.setdefault(labels, []).extend(expected)
+        self._waiting.setdefault(arm.labels(placement, marketplace), []).extend(expected)
 
     def flush(self) -> None:
         with self._flushing:

@@ -1,5 +1,6 @@
 """A routing table made ready to answer: its models warm, and units assigned to arms."""
 
+import logging
 from bisect import bisect_right
 from hashlib import blake2b
 from itertools import accumulate
@@ -8,11 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from darwo.ranking.decider import Decider
+from darwo.ranking.decider import OTHER, Decider
+from darwo.ranking.terms import known_labels
 from darwo.ranking.weight_only import WeightOnlyDecider
 from darwo.serving.routing.table import Route, RoutingTable
 
 HASHES = 2**64
+MAX_STRANGE_PLACEMENTS = 20
+
+log = logging.getLogger(__name__)
 
 
 def unit_hash(salt: str, unit_id: str) -> int:
@@ -52,7 +57,26 @@ class LiveArm:
         )
         self.decider = Decider(self.model, self.version)
         self.weigher = WeightOnlyDecider(self.model, self.version)
+        self._strange_placements: set[str] = set()
         self._warm_up()
+
+    def labels(self, placement: str, marketplace: str) -> tuple[str, ...]:
+        """Its version, name and segment, for metrics. Reports a placement that may be misspelt."""
+        segment = self.decider.segment_labels(placement, marketplace)
+        if segment[0] == OTHER and len(self._strange_placements) < MAX_STRANGE_PLACEMENTS:
+            self._report(placement)
+        return (self.trained, self.name or "", *segment)
+
+    def _report(self, placement: str) -> None:
+        if placement not in self._strange_placements:
+            self._strange_placements.add(placement)
+            if known := sorted(filter(None, known_labels(self.model)[0])):
+                log.warning(
+                    "The placement %r is none of the model's (%s), so it gets the default slots "
+                    "and prices.",
+                    placement[:100],
+                    ", ".join(map(repr, known[:10])),
+                )
 
     def _warm_up(self) -> None:
         price, ptr, ad_rate = np.random.default_rng(0).uniform(0.01, 0.2, (3, 50))

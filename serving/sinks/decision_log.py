@@ -137,12 +137,12 @@ def _with_records(
 
 def _record(served: Served, spare_id: str, sample_weight: float) -> Record:
     """The values of _OF_ANSWER."""
-    microseconds, context, _, (arm, decision, _, _), shadow = served
+    context, decision, shadow = served.context, served.answer.decision, served.shadow
     return (
         text(context.impression_id) or spare_id,
-        microseconds,
+        served.microseconds,
         *[text(getattr(context, name)) or None for name in _SENT],
-        *arm.assignment,
+        *served.answer.arm.assignment,
         decision.source,
         decision.weight,
         decision.bonus,

@@ -1,15 +1,20 @@
-"""Requests that were answered, on their way to the decision log and the online store."""
+"""Requests that were answered, on their way to the decision log and the online store.
+
+A backlog or a batch holds up to 100,000. The garbage collector would stop the worker to walk them,
+so they are of kinds that it does not track.
+"""
 
 import secrets
 from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from darwo.ranking.columns import REQUEST_COLUMNS
@@ -24,16 +29,16 @@ _BYTES_PER_REQUEST, _BYTES_PER_CANDIDATE = 2500, 8 * len(NUMBERS)
 _SEPARATOR = "\x1f"
 
 
-class Answered(NamedTuple):
+class Answered(Struct, gc=False):
     arm: LiveArm
     decision: Decision
-    expected: Sequence[float] = ()
+    expected: tuple[float, ...] = ()
     """The measures of the slate, and then of today's. /weight has none."""
-    shown: Sequence[int] = ()
+    shown: tuple[int, ...] = ()
     """The slate, as rows of the candidates."""
 
 
-class KeptCandidates(NamedTuple):
+class KeptCandidates(Struct, gc=False):
     """Compact, so that the parsed ids are freed while they are still in the CPU's cache."""
 
     size: int
@@ -54,7 +59,7 @@ class KeptCandidates(NamedTuple):
         return cls(len(ids), text, separator, sent[1:])
 
 
-class Served(NamedTuple):
+class Served(Struct, gc=False):
     microseconds: int
     context: Context
     candidates: KeptCandidates | None

@@ -1,3 +1,4 @@
+import logging
 from collections import Counter
 
 import pytest
@@ -5,7 +6,8 @@ from msgspec.structs import replace
 from scipy import stats
 
 from darwo import InputError
-from darwo.serving.routing.router import Router
+from darwo.ranking.model import Strip
+from darwo.serving.routing.router import MAX_STRANGE_PLACEMENTS, Router
 from darwo.serving.routing.table import Route, RoutingTable
 from tests.projects import plain_model
 
@@ -60,3 +62,18 @@ def test_a_newer_routing_is_refused(tmp_path):
     RoutingTable(Route("1", plain_model()), format_version=3).write(tmp_path / "lineup.json")
     with pytest.raises(InputError, match="newer darwo"):
         RoutingTable.read(tmp_path / "lineup.json")
+
+
+def test_a_misspelt_placement_is_reported_once_and_a_flood_of_them_is_not(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("darwo.serving"), "propagate", True)
+    model = plain_model(strips={"search": Strip((1.0,), 0.6)})
+    arm = Router(RoutingTable(Route("1", model))).champion
+    for placement in ("search", "", "serch\x1b", "serch\x1b"):
+        labels = arm.labels(placement, "")
+    assert labels == ("1", "", "(other)", "")
+    [message] = caplog.messages
+    assert message.startswith(r"The placement 'serch\x1b' is none of the model's ('search')")
+
+    for number in range(1000):
+        arm.labels(str(number), "")
+    assert len(caplog.messages) == MAX_STRANGE_PLACEMENTS

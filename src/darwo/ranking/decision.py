@@ -9,7 +9,7 @@ SOURCES: tuple[Source, ...] = ("regressor", "search", "fixed")
 REGRESSOR, SEARCH, FIXED = range(len(SOURCES))
 
 
-class Decision(Struct):
+class Decision(Struct, gc=False):
     weight: float
     bonus: float
     slate: list[str] | None
