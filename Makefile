@@ -36,7 +36,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/.benchmarks
-	$(BIN)/python -m benchmarks $(DARWO_DATA)
+	$(BIN)/python -m benchmarks $(DARWO_DATA) $(if $(FULL),--full)
 
 $(UV):
 	$(PYTHON) -m venv $(VENV)

@@ -3,7 +3,7 @@
 Takes the path of a log with real purchases, on which to check that the correction loses nothing.
 """
 
-import sys
+import argparse
 from dataclasses import replace as changed
 
 import numpy as np
@@ -70,14 +70,13 @@ def peers(world, later):
     ]
 
 
-def print_worlds(names=tuple(ALL_WRONG_PTR)):
+def print_worlds(seeds):
     headings = "`learned` | `bonus` | Limit | Trusting `ptr` | Isotonic | Lu et al."
     print(f"| World | {headings} |\n" + "|---" * 7 + "|")
     held = []
-    for name in names:
-        world = ALL_WRONG_PTR[name]
+    for name, world in ALL_WRONG_PTR.items():
         later = traffic(LATER, 999, world)
-        runs = [[*corrected(world, IMPRESSIONS, s, later, ("learned", "bonus"))] for s in SEEDS]
+        runs = [[*corrected(world, IMPRESSIONS, s, later, ("learned", "bonus"))] for s in seeds]
         means = np.mean([[true for true, _ in run] for run in runs], axis=0)
         held += [holds for run in runs for _, holds in run]
         known = Problem(impressions_of(later), SETTINGS)
@@ -130,12 +129,16 @@ def replayed(bought, slates, views):
     return np.column_stack([(sold * each).sum(axis=1) for each in worth])
 
 
-def main(logs=()):
-    for log in logs:
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", nargs="*")
+    parser.add_argument("--seeds", type=int, default=len(SEEDS), help="Trainings in each world.")
+    options = parser.parse_args()
+    for log in options.logs:
         print_real_purchases(log)
     print_thin_log()
-    print_worlds()
+    print_worlds(SEEDS[: options.seeds])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
