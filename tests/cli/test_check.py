@@ -1,4 +1,5 @@
 import json
+import re
 
 import darwo
 from tests.tables.logs import HEADER, clean_log, written
@@ -60,3 +61,14 @@ def test_the_next_step_keeps_the_orders(tmp_path):
     )
     assert files.next_step.endswith(f"log.parquet --outcomes {tmp_path / 'orders.parquet'}")
     assert darwo.check(log, project=tmp_path).next_step == "darwo.compare(log)"
+
+
+def test_a_warehouses_headings_get_settings_to_paste(cli, tmp_path):
+    meant = {"impression_id": "REQUEST_ID", "item_id": "LISTING_ID", "price": "ITEM_PRICE"}
+    meant |= {"ptr": "P_SALE", "ad_rate": "AD_RATE_PCT", "timestamp": "EVENT_TS"}
+    meant |= {"marketplace": "SITE_CODE", "position": "SLOT"}
+    (tmp_path / "log.csv").write_text(",".join(meant.values()) + ",USER_ID\n" + "1," * 8 + "1\n")
+    shown = cli("check", tmp_path / "log.csv", "--project", tmp_path).stdout
+    assert dict(re.findall(r'columns\.(\w+) = "(.+?)"', shown)) == meant
+    assert "percent_columns" in shown
+    assert shown.count("Unused headings") == 1

@@ -65,6 +65,14 @@ def test_a_test_of_ranking_policies_by_marketplace(lift):
     )
 
 
+def test_a_long_segment_has_one_line_and_all_figures_line_up(lift):
+    where = "the Federal Republic of Germany,similar_items_on_the_item_page"
+    text = "arm,marketplace,placement,queries,clicks\ncontrol,US,a,900,90\nnew,US,a,900,9\n"
+    lines = lift(f"{text}control,{where},800,80\nnew,{where},800,99\n").stdout.splitlines()
+    assert "similar_items_on_the_item_page in the Federal Republic of Germany" in lines
+    assert len({line.index("%") for line in lines if line.lstrip().startswith("ctr")}) == 1
+
+
 def test_people_see_intervals_traffic_and_mismatches(lift, tmp_path):
     text = TOTALS.replace("new,10000,22000,990", "[bold]new,11000,24200,1200")
     shown = lift(text, "--allowance", 1, "--out", tmp_path / "lifts.csv").stdout

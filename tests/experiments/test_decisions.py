@@ -154,10 +154,17 @@ def test_headings_that_are_mapped_for_the_log_get_no_note(lift, tmp_path, caplog
     assert not caplog.messages
 
 
+def test_orders_with_no_decision_log_are_told_of_the_option(lift, tmp_path):
+    (tmp_path / "darwo.toml").unlink()
+    assert lift("impression_id,item_id\ni1,b\n")["error"].startswith("To judge orders, name")
+
+
 def test_the_verdict_comes_first(lift, cli, tmp_path):
     lift("impression_id,item_id\ni1,b\ni4,c\n")
     shown = cli("lift", tmp_path / "outcomes.csv", "--project", tmp_path).stdout
     assert shown.startswith("The goal of the settings is not yet decided for challenger in v1/v2")
+    assert "Metrics" not in shown
+    assert "currency_rates" not in shown
 
 
 def test_outcomes_by_user_need_one_experiment(lift):

@@ -72,3 +72,9 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(tmp_path):
         assert is_default == (not fields[name].examples)
         seen.add(name)
     assert set(fields) - seen == {"reading", "features", "serving", "experiments"}
+
+
+def test_percent_columns_refuses_a_name_that_would_have_no_effect(tmp_path):
+    (tmp_path / "darwo.toml").write_text('reading.percent_columns = ["AD_RATE_PCT"]')
+    with pytest.raises(InputError, match="names of rates: ptr, ad_rate"):
+        read_settings(tmp_path)

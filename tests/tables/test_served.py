@@ -76,7 +76,7 @@ def test_orders_mark_their_rows_once(tmp_path, caplog):
     strangers = pd.DataFrame({"impression_id": ["0001", None], "item_id": ["other", "7"]})
     pd.concat([orders, orders[:5], strangers]).to_csv(tmp_path / "orders.csv")
     assert_holds(with_orders(LOG.assign(purchased=1), tmp_path / "orders.csv"), LOG)
-    assert f"2 of {len(orders) + 2} orders" in caplog.text
+    assert f"1 of {len(orders) + 1} orders" in caplog.text
     with pytest.raises(InputError, match=r"No order in .* matches"):
         with_orders(LOG, strangers)
 

@@ -73,7 +73,7 @@ class _Replayer:
         if impressions.quality is None or np.isnan(impressions.quality).all():
             raise InputError(
                 "The log has no quality column, so no threshold can be replayed on it. "
-                "Add it, or name it under [columns] in darwo.toml."
+                "Add it, or name it as columns.quality in darwo.toml."
             )
         check_names(control, impressions.marketplace.unique().to_pylist(), "The log")
         self._impressions, self._model, self._control = impressions, model, control

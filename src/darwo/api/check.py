@@ -14,6 +14,7 @@ from darwo.evaluation.outliers import find_outliers, stakes
 from darwo.project import Folder
 from darwo.ranking.impressions import Impressions
 from darwo.results import Result
+from darwo.tables.columns import likely_heading
 from darwo.tables.findings import Finding, counted, quoted
 from darwo.tables.log import open_log
 from darwo.tables.marketplaces import price_levels
@@ -48,12 +49,20 @@ class LogCheck(Result):
         if self.ignored_columns:
             listed = quoted(self.ignored_columns)
             yield f"Ignored: {listed}. To use one, map it under columns in darwo.toml."
+            yield from self._likely_columns()
         yield from (f"Note: {note}" for note in self.notes)
         yield from (f"Fault: {fault}" for fault in self.faults)
         if self.faults:
             yield f"Found {counted(len(self.faults), 'fault')}."
         else:
             yield f"No faults. Next: {self.next_step}"
+
+    def _likely_columns(self) -> Iterator[str]:
+        """Without them darwo goes on, but on an assumed ranking or with one goal for all."""
+        for name in ("timestamp", "marketplace", "placement", "position", "purchased"):
+            heading = likely_heading(name, self.ignored_columns)
+            if heading and name not in self.optional_columns:
+                yield f'    Perhaps: columns.{name} = "{heading}"'
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self)}

@@ -4,12 +4,14 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import pandas as pd
 import pyarrow as pa
+from rich.cells import cell_len
 from rich.console import RenderableType
 
 from darwo.api.projects import open_project
@@ -22,10 +24,11 @@ from darwo.experiments.metrics import MEASURED
 from darwo.experiments.reading import read_results
 from darwo.experiments.sample_ratio import SampleRatio
 from darwo.project import Folder
-from darwo.results import Result, table
+from darwo.results import WIDTH, Result, printable, table
 from darwo.tables.sources import Source
 
 _SHOWN_ROWS, _SHOWN_MISMATCHES = 60, 3
+_LEAST_WIDTH = len("  total_revenue")
 _OPTIONAL_LABELS = ("experiment", "marketplace", "placement")
 
 
@@ -53,18 +56,22 @@ class LiftResult(Result):
             )
         if self.goals or mismatches:
             yield ""
-        kind = "that hold when checked daily" if self.sequential else ""
+        kind = " that hold when checked daily" if self.sequential else ""
         lifts = self.lifts.fillna(dict.fromkeys(_OPTIONAL_LABELS, ""))
-        # Where not all fit, overall lifts go first, and then the goal's measures by segment.
         local = (lifts["marketplace"] + lifts["placement"]) != ""
+        # Where every slot is always filled, scale is the same in each segment.
+        lifts = lifts[~(local & (lifts["low"] == 0) & (lifts["high"] == 0))]
+        local = local[lifts.index]
+        # Where not all fit, overall lifts go first, and then the goal's measures by segment.
         order = (local * (2 - lifts["metric"].isin(MEASURED.values()))).sort_values(kind="stable")
         shown = lifts.loc[order.index[:_SHOWN_ROWS].sort_values()]
         for experiment, rows in shown.groupby("experiment", sort=False):
-            where = f"{experiment}: lifts" if experiment else "Lifts"
-            yield f"{where} over {rows['control'].iloc[0]}, with 95% intervals {kind}".rstrip()
+            control = rows["control"].iloc[0]
+            where = "Lifts" if experiment in ("", control) else f"{experiment}: lifts"
+            yield f"{where} over {control}, with 95% intervals{kind}:"
             for arm, own in rows.groupby("arm", sort=False):
                 yield ""
-                yield _table(arm, own)
+                yield from _tables(arm, own)
             yield ""
         if len(lifts) > _SHOWN_ROWS:
             yield (
@@ -150,13 +157,12 @@ def lift(
     return LiftResult(lifts, comparison.sample_ratios, goals, comparison.notes, sequential)
 
 
-def _table(arm: str, rows: pd.DataFrame) -> RenderableType:
-    """Each segment's name has a line of its own, so that the figures fit 80 columns."""
+def _tables(arm: str, rows: pd.DataFrame) -> Iterator[RenderableType]:
+    """One for each segment, under its name, with the same widths so that the figures line up."""
     predicted = ["Predicted"] if rows["predicted"].notna().any() else []
-    lines = []
-    for segment, own in rows.groupby(["marketplace", "placement"], sort=False):
-        lines += [[" ".join(segment).strip()]] * any(segment)
-        lines += [
+    headings = [arm, "Lift", "Interval", *predicted, "Verdict"]
+    segments = {
+        " in ".join(filter(None, segment[::-1])): [
             [
                 "  " * any(segment) + row.metric,
                 _percent(row.lift),
@@ -166,7 +172,17 @@ def _table(arm: str, rows: pd.DataFrame) -> RenderableType:
             ]
             for row in own.itertuples()
         ]
-    return table([arm, "Lift", "Interval", *predicted, "Verdict"], lines)
+        for segment, own in rows.groupby(["marketplace", "placement"], sort=False)
+    }
+    columns = zip(headings, *chain(*segments.values()), strict=True)
+    widths = [max(cell_len(printable(cell)) for cell in cells) for cells in columns]
+    widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - 2 * len(widths[1:]), _LEAST_WIDTH))
+    for name, lines in {"": segments.get("", []), **segments}.items():
+        drawn = table(headings, lines)
+        drawn.show_header = not name
+        for column, width in zip(drawn.columns, widths, strict=True):
+            column.width = width
+        yield from (name, drawn) if name else (drawn,)
 
 
 def _number(lift: float) -> str:

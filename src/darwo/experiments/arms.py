@@ -13,7 +13,7 @@ CONTROL_NAMES = (
 )
 NO_ARM = (
     "No arm column was found, so the results do not say which arm each row is. Add a column arm, "
-    'or put arm = "your heading" under [columns] in darwo.toml'
+    'or put columns.arm = "your heading" in darwo.toml'
 )
 
 

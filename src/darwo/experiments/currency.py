@@ -30,7 +30,8 @@ def in_one_currency(units: Units) -> Units:
     if (factor != 1).any():
         scaled = {name: units.rows[name] * units.by_row(factor**by) for name, by in powers.items()}
         units = replace(units, rows=with_columns(units.rows, **scaled))
-        export.notes.append("Money is converted by currency_rates.")
+        if export.served is None:  # An export's money might have been converted already.
+            export.notes.append("Money is converted by currency_rates.")
 
     tests = group_codes(cells, TEST)
     sums = units.sums([next(iter(powers)), units.traffic])
@@ -52,7 +53,7 @@ def without_mixed_money(units: Units, lifts: pd.DataFrame) -> pd.DataFrame:
         return lifts
     units.export.notes.append(
         f"No overall lift in money: {mixed['marketplace'].iloc[0]!r} seems to have another "
-        "currency. Give each marketplace a rate under [currency_rates] in darwo.toml, or 1."
+        "currency. Put what one unit of it is worth, or 1, as currency_rates.NAME in darwo.toml."
     )
     overall = (lifts["marketplace"] == "") & lifts["experiment"].isin(mixed["experiment"])
     return lifts[~(overall & lifts["metric"].isin(MONEY))]

@@ -144,7 +144,7 @@ def with_decisions(
     outcomes: Export, project: Project, folder: Path | None, experiment: str | None, prefix: str
 ) -> Export:
     """Impressions without an outcome count 0. Experiments without any are left out."""
-    log = _opened(project, folder)
+    log = _opened(project, folder, "item_id" in outcomes.rows)
     rows = outcomes.rows.assign(row=outcomes.rows.index)
     key = first_of(rows.columns, "impression_id", "unit_id")
     if not key or not first_of(rows.columns, *OUTCOMES):
@@ -233,10 +233,11 @@ def _is_order_value(rows: pd.DataFrame, sales: pd.DataFrame) -> bool:
     return bool(stated > max(sales["gmv"].sum() / 2, 2 * sales["revenue"].sum()))
 
 
-def _opened(project: Project, folder: Path | None) -> pyarrow.dataset.Dataset:
+def _opened(project: Project, folder: Path | None, are_orders: bool) -> pyarrow.dataset.Dataset:
     configured = project.settings.serving.decision_log
     if folder is None and configured is None:
-        raise InputError(f"{NO_ARM}. Or name the service's decision log with --decisions FOLDER.")
+        remedy = "name the service's decision log with --decisions FOLDER."
+        raise InputError(f"To judge orders, {remedy}" if are_orders else f"{NO_ARM}. Or {remedy}")
     folder = folder or project.root / Path(configured or "").expanduser()
     files = [folder] if folder.is_file() else sorted(folder.rglob("[!._]*.parquet"))
     if not files:

@@ -91,10 +91,11 @@ def _totals(export: Export, rows: pd.DataFrame) -> Units:
             "The results have no metric that darwo knows. Give queries or users with any of "
             "ads_shown, clicks, revenue, quality and purchases; or mean, variance and count; or "
             "lifts with standard errors, such as ctr and ctr_se. "
-            "Map other headings under [columns] in darwo.toml."
+            'Map other headings in darwo.toml, as in columns.clicks = "taps".'
         )
-    formulas = "; ".join(f"{name} = {' / '.join(ratio)}" for name, ratio in metrics.items())
-    export.notes.append(f"Metrics: {formulas}.")
+    if export.served is None:
+        formulas = "; ".join(f"{name} = {' / '.join(ratio)}" for name, ratio in metrics.items())
+        export.notes.append(f"Metrics: {formulas}.")
     basis: Basis = "users" if "unit_id" in rows else "days" if "day" in rows else "rows"
     return _table(export, rows, metrics, basis)
 

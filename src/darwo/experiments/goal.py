@@ -31,7 +31,8 @@ class GoalVerdict:
     def describe(self) -> str:
         whose = f"version {self.model_version}" if self.model_version else "the settings"
         state = "not yet decided" if self.verdict == "undecided" else self.verdict
-        where = f"for {self.arm} in {self.experiment}"
+        is_holdback = self.experiment == "holdback"
+        where = "against the holdback" if is_holdback else f"for {self.arm} in {self.experiment}"
         return f"The goal of {whose} is {state} {where}: {'; '.join(self.reasons)}."
 
 

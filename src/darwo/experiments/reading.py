@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pyarrow.compute as pc
-
 from darwo import progress
 from darwo.experiments.columns import CONVERTED, result_columns
 from darwo.experiments.decisions import with_decisions
@@ -52,7 +50,7 @@ def _read_outcomes(source: Source, settings: Settings, found: set[str]) -> Expor
     columns = {column.name: column for column in result_columns(())}
     if found >= _BY_ITEM:
         table = read_orders(source, settings, [columns[name] for name in (*_MONEY, "currency")])
-        return export_of(table.filter(pc.not_equal(table["impression_id"], "")), settings)
+        return export_of(table, settings)
     key = "impression_id" if "impression_id" in found else "unit_id"
     wanted = [columns[name] for name in (key, "currency", *_RESULTS)]
     table = read_table(source, wanted, settings, unremarked=settings.columns)

@@ -4,7 +4,10 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from darwo.ranking.columns import LOG_COLUMNS
 from darwo.settings.section import Section
+
+_RATES = (*(column.name for column in LOG_COLUMNS if column.kind == "rate"), "arm_share")
 
 
 class ReadingSettings(Section):
@@ -26,6 +29,14 @@ class ReadingSettings(Section):
     """The sheet of a workbook. Unset: the one that has the columns."""
     spill_folder: str | None = Field(default=None, examples=["/mnt/scratch"])
     """A folder or URL for working files, which all workers can reach. Unset: the system's."""
+
+    @field_validator("percent_columns")
+    @classmethod
+    def _rates(cls, names: list[str]) -> list[str]:
+        """Any other name would leave 0.5, for half a percent, to be read as a half."""
+        if not set(names) <= set(_RATES):
+            raise ValueError(f"it takes darwo's own names of rates: {', '.join(_RATES)}")
+        return names
 
     @field_validator("encoding")
     @classmethod

@@ -16,6 +16,20 @@ from darwo.tables.sources import File, Frame
 _DECISION_HEADINGS = {"impression_id", "arm", "model_version", "source", "weight", "bonus"}
 """By these, a decision log is known even after a trip through a warehouse or a DataFrame."""
 
+_COMMON_HEADINGS = {
+    "impression_id": "(ad)?(request|query|pageview|auction|impression)(id|key|uuid)",
+    "item_id": "(listing|product|sku|ad|offer|candidate)id|sku",
+    "price": r"(item|listing|product|unit|sale)?price(usd|eur|gbp|local)?",
+    "ptr": "p(sale|purchase|cvr|buy)|(purchase|sale|conversion)prob(ability)?",
+    "ad_rate": "(ad|bid)(fee)?(rate|pct|percent|percentage)(pct|%)?",
+    "timestamp": "(event|impression|request)(ts|time|timestamp)|ts|createdat",
+    "marketplace": "(market|marketplace|site|country)(id|code)?",
+    "placement": "placement(id|name)|surface|pagetype",
+    "position": "(ad)?(slot|rank|pos)(number|index)?",
+    "purchased": "(is|was)?(purchased?|sold|converted|ordered)",
+}
+"""By `_key`. They are only suggested, as any of them may mean something else."""
+
 Folders = tuple[tuple[str, str | None], ...]
 """The names and values in a path such as marketplace=US/."""
 
@@ -89,11 +103,8 @@ class Wanted:
                 remedy = f"Remove one, or name the right one as columns.{name} in darwo.toml."
                 faults.append((Fault(f"could be {listed}", remedy), name))
         others = {name: i for i, name in enumerate(headings) if i not in positions.values()}
-        for column in self.columns:
-            is_mapped = self.settings.columns.get(column.name)
-            is_expected = column.required or (is_mapped and column.name not in self.unremarked)
-            if is_expected and column.name not in positions | constants:
-                faults.append((self._absence(column, others), column.name))
+        absent = [column for column in self.columns if column.name not in positions | constants]
+        faults += self._absences(absent, list(filter(None, others)))
         faults += [(fault, None) for fault in self._mapping_mistakes(others)]
         if self.rest:
             reserved = {"", ORIGIN, *(column.name for column in self.columns)}
@@ -135,18 +146,29 @@ class Wanted:
             if name not in names and (is_swapped or is_misspelt):
                 yield _unknown_name(name, heading, names)
 
-    def _absence(self, column: Column, others: Iterable[str]) -> Fault:
-        mapped = self.settings.columns.get(column.name)
-        keys = {_key(heading): heading for heading in others if heading}
-        close = get_close_matches(_key(mapped or column.name), keys, n=1, cutoff=0.75)
-        guess = keys[close[0]] if close else "your heading"
-        remedy = f'Add it, or put columns.{column.name} = "{guess}" in darwo.toml.'
-        if "%" in guess:
-            remedy += " If 6 there means 6%, list it in reading.percent_columns."
-        if keys:
-            remedy += f" Unused headings: {quoted(list(keys.values()))}."
-        absent = f"is missing, and so is {mapped!r}" if mapped else "is missing"
-        return Fault(absent, remedy if column.required else "")
+    def _absences(self, absent: list[Column], unused: list[str]) -> Iterator[tuple[Fault, str]]:
+        """A fault for each required column, and a note for each other that the settings map."""
+        listing = f" Unused headings: {quoted(unused)}." if unused else ""
+        for column in absent:
+            name, mapped = column.name, self.settings.columns.get(column.name)
+            what = f"is missing, and so is {mapped!r}" if mapped else "is missing"
+            if column.required:
+                guess = likely_heading(name, unused, mapped) or "your heading"
+                remedy = f'Add it, or put columns.{name} = "{guess}" in darwo.toml.'
+                if re.search(r"(?i)%|pct|percent", guess):
+                    remedy += f' If 6 there means 6%, add reading.percent_columns = ["{name}"].'
+                yield Fault(what, remedy + listing), name
+                listing = ""
+            elif mapped and name not in self.unremarked:
+                yield Fault(what), name
+
+
+def likely_heading(name: str, headings: Iterable[str], mapped: str | None = None) -> str | None:
+    """The heading to suggest for a column: one spelt nearly like it, or one in common use."""
+    keys = {_key(heading): heading for heading in headings}
+    close = get_close_matches(_key(mapped or name), keys, n=1, cutoff=0.75)
+    common = [key for key in keys if re.fullmatch(_COMMON_HEADINGS.get(name, _key(name)), key)]
+    return next((keys[key] for key in (*common, *close)), None)
 
 
 def for_scoring(settings: Settings) -> Settings:

@@ -49,8 +49,12 @@ def _mixed_currencies(prices: Mapping[str, float], rates: Mapping[str, float]) -
     (low, cheapest), (high, dearest) = ranked[0], ranked[-1]
     if high >= _SUSPECT * low and not {dearest, cheapest} <= rates.keys():
         what = f"Prices in {dearest!r} are {high / low:.0f} times those in {cheapest!r}"
-        remedy = "both a rate under [currency_rates] in darwo.toml: what one unit is worth"
+        unrated = cheapest if dearest in rates else dearest
+        remedy = (
+            f'put what one unit is worth in darwo.toml, as currency_rates."{unrated}" = RATE. '
+            "A rate of 1 for both says that they are the same"
+        )
         if high >= _SURE * low:
-            yield Fault(f"{what}, as in another currency", f"Give {remedy}, or 1.")
+            yield Fault(f"{what}, as in another currency", f"To convert them, {remedy}.")
         else:
-            yield Fault(f"{what}. If the currencies differ, give {remedy}")
+            yield Fault(f"{what}. If the currencies differ, {remedy}")

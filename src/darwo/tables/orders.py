@@ -20,7 +20,6 @@ from darwo.tables.read import read_table
 from darwo.tables.sources import Location, Source, shown
 
 ORDER_COLUMNS = (
-    # An order that no ad led to has no impression.
     Column("impression_id", "text", aliases=("query_id", "request_id"), blanks=True),
     Column("item_id", "text"),
     Column("purchases", "count", False, ("orders", "conversions", "transactions")),
@@ -45,6 +44,7 @@ def read_orders(source: Source, settings: Settings, others: Sequence[Column] = (
     ids = {name: plain_ids(table[name].fill_null("")) for name in ("impression_id", "item_id")}
     for name, values in ids.items():
         table = with_column(table, name, values)
+    table = table.filter(pc.not_equal(table["impression_id"], ""))  # No ad led to these.
     amounts = [name for name in _AMOUNTS if name in table.column_names]
     if not amounts and {"clicks", "clicked"} & set(table.column_names):
         return table
@@ -54,7 +54,7 @@ def read_orders(source: Source, settings: Settings, others: Sequence[Column] = (
     if amounts and amounts[0] != "quantity":
         purchases = np.where(is_order, table[amounts[0]].to_numpy(), 0)
     else:
-        pairs = pa.table(ids).filter(is_order).to_pandas(types_mapper=pd.ArrowDtype)
+        pairs = table.select(list(ids)).filter(is_order).to_pandas(types_mapper=pd.ArrowDtype)
         purchases = np.zeros(len(table))
         purchases[is_order] = ~pairs.duplicated()
     return with_column(table.drop_columns(amounts), "purchases", purchases)

@@ -33,7 +33,7 @@ def read_table(
 ) -> pa.Table:
     """The columns that are there, checked, with each row's FILE and ROW. Empty cells are null.
 
-    With `rest`, the other columns come too, as the file has them. One `[columns]` setting serves
+    With `rest`, the other columns come too, as the file has them. One `columns` setting serves
     every kind of table, so `unremarked` names those that it may map for another kind.
     """
     findings = Findings()
