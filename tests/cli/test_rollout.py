@@ -24,13 +24,16 @@ def shares(run):
 def test_from_a_shadow_to_a_champion_with_a_holdback(project, run, shares):
     register(project)
     assert shares("rollout shadow") == {"all": (None, 1), "shadow": ("1", 0)}
+    assert "Next: darwo rollout start" in run("status").stdout
     assert shares("rollout start --share 10%") == {"challenger": ("1", 0.1), "control": (None, 0.9)}
     assert shares("rollout ramp --share 0.5") == {"challenger": ("1", 0.5), "control": (None, 0.5)}
+    assert "Next: darwo lift" in run("status").stdout
     assert "That ends the test today/v1." in run("promote").stdout
     assert shares("rollout holdback --share 0.2") == {
         "champion": ("1", 0.8),
         "holdback": (None, 0.2),
     }
+    assert run("status").stdout.endswith("darwo evaluate LOG\n")
 
     register(project)
     tested = {"challenger": ("2", 0.2), "champion": ("1", 0.6), "holdback": (None, 0.2)}

@@ -211,7 +211,7 @@ def _status(registry: Registry, done: Iterable[str] = ()) -> RolloutStatus:
             notes.append("The champion gets no traffic until `darwo rollout stop`.")
     if allocation.arms or allocation.holdback:
         notes.append("Only requests with a unit_id are in an arm.")
-    kind = str(stage.__struct_config__.tag) if stage else None
+    kind = stage.kind if stage else None
     return RolloutStatus(kind, allocation.experiment, champion, arms, notes)
 
 

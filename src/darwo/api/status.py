@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 _LIFTS = {measure.name: measure.label.replace("revenue", "rev.") for measure in MEASURES}
 _GATE = {True: "passed", False: "failed", None: ""}
+_AFTER_STAGE = {
+    "shadow": "Next: darwo rollout start --share 0.1, once the shadow's metrics look right",
+    "test": "Next: darwo lift ORDERS, and then darwo rollout ramp or darwo promote",
+    "study": "Next: darwo tune tell, once the arms have results",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +38,8 @@ class Status(Result):
     rollout: list[str]
     """What runs besides the champion, in words."""
     viewer: str
+    stage: str | None = None
+    """`shadow`, `test`, `study`, or None."""
 
     def describe(self) -> Iterator[RenderableType]:
         yield f"Model {self.model_name} in MLflow at {self.tracking_uri}"
@@ -85,9 +92,12 @@ class Status(Result):
                 }
 
     def _advice(self) -> str:
+        if self.stage:
+            return _AFTER_STAGE[self.stage]
         serving = self.champion and self.versions[self.champion]["trained"]
         if self.challenger is None or self.challenger in (serving, self.champion):
-            return "Next: darwo serve"
+            is_live = self.rollout or serving != self.champion
+            return "To watch the goal: darwo evaluate LOG" if is_live else "Next: darwo serve"
         challenger = self.versions[self.challenger]
         if challenger["rolled_back"]:
             return "The challenger was rolled back, and gets no traffic."
@@ -135,4 +145,5 @@ def status(*, project: Folder = None) -> Status:
         versions,
         running,
         tracking.viewer,
+        plan.stage.kind if plan.stage else None,
     )

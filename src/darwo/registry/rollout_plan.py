@@ -30,6 +30,10 @@ class Stage(Struct, frozen=True, kw_only=True):
     by_setting: bool = False
     """Begun by `challenger_share` or `study`, so that only servers with that setting run it."""
 
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
 
 class VersionStage(Stage, frozen=True, kw_only=True):
     """A version on trial. It lasts until it is stopped, or another model becomes champion."""
