@@ -19,11 +19,10 @@ from darwo.ranking.measures import MEASURES
 from darwo.ranking.model import Ints
 from darwo.serving.http.request import text
 from darwo.serving.sinks.served import Answered, Served, joined
+from darwo.tables.dated import WEIGHT_FOLDER
 from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
 from darwo.tables.write import replacing
 
-WEIGHT_FOLDER = "_weight"
-"""Readers of impressions skip it, as its answers have no candidates."""
 _PIECES_PER_ROW_GROUP = 10
 _ID_BYTES = 12
 

@@ -1,5 +1,6 @@
 """`since` keeps exactly the recent impressions, and leaves old data unread."""
 
+import os
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -51,6 +52,43 @@ def test_a_decision_logs_old_files_are_not_opened(tmp_path):
     assert_holds(since(tmp_path), RECENT)
     with open_log(tmp_path, Settings(), since="2026-04-05") as log:
         assert len(log.names) == 8
+
+
+def write_days(folder, suffix, whole_from, delay=timedelta(hours=1)):
+    """A file for each day, written after it. Those before `whole_from` cannot be read."""
+    for time, rows in LOG.groupby("timestamp"):
+        path = folder / f"{rows['impression_id'].iloc[0]}.{suffix}"
+        if time < whole_from:
+            path.write_bytes(b"PAR1")
+        elif suffix == "csv":
+            rows.assign(timestamp=f"{time:%d/%m/%Y %H:%M}").to_csv(path, index=False)
+        else:
+            rows.to_parquet(path)
+        os.utime(path, ((time + delay).timestamp(),) * 2)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "span", "days_before"),
+    [("parquet", "7d", 1), ("parquet", "2026-04-05", 1), ("csv", "2026-04-05", 14)],
+)
+def test_files_that_were_written_before_the_window_are_not_opened(
+    tmp_path, suffix, span, days_before
+):
+    write_days(tmp_path, suffix, RECENT["timestamp"].min() - timedelta(days_before + 1))
+    for source in (tmp_path, tmp_path / f"*.{suffix}", sorted(tmp_path.iterdir())):
+        assert_holds(since(source, span), RECENT)
+
+
+@pytest.mark.parametrize("delay", [timedelta(hours=-14), timedelta(-3), timedelta(-400)])
+def test_a_log_that_is_dated_ahead_of_its_files_loses_nothing(tmp_path, delay):
+    write_days(tmp_path, "parquet", LOG["timestamp"].min(), delay)
+    assert_holds(since(tmp_path), RECENT)
+
+
+def test_a_file_whose_time_is_a_placeholder_is_read(tmp_path):
+    write_days(tmp_path, "parquet", LOG["timestamp"].min())
+    os.utime(sorted(tmp_path.iterdir())[-2], (1, 1))
+    assert_holds(since(tmp_path), RECENT)
 
 
 def test_small_files_keep_their_own_rows_and_names(tmp_path):

@@ -1,15 +1,16 @@
 """The files behind a path, a folder, a pattern or a URL."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from darwo.errors import InputError
 from darwo.results import printable
 from darwo.tables import dated
 from darwo.tables.findings import Fault, Findings
-from darwo.tables.sources import File, Frame, Location, Source, members, shown
+from darwo.tables.sources import File, Frame, Location, PathOrUrl, Source, members, shown
 from darwo.tables.window import Since
 
 Entry = dict[str, Any]
@@ -22,33 +23,63 @@ _MARKER = re.compile(r"(^|/)([._]|~\$|lost\+found)[^=/]*(/|$)|\$folder\$$")
 _TABLE_FORMAT = re.compile(r"((^|/)(_delta_log|\.hoodie)|\.metadata\.json)$")
 
 
+class _Listed(NamedTuple):
+    label: str
+    location: Location
+    entry: Entry
+    written: float
+
+    def file(self, index: int) -> File:
+        return File(index, self.label, self.location, str(self.entry), self.entry["size"] or 0)
+
+
 def list_files(
     source: Source, findings: Findings, since: Since | None = None
 ) -> list[File | Frame]:
-    """Each file once. With `since`, a decision log's older files are left out."""
+    """Each file once. With `since`, those that were written well before it are left out."""
+    given = members(source)
+    if not given:
+        raise InputError("The list of paths is empty. Name a file or a folder.")
+    listed = [
+        _listed(one, findings, since) if isinstance(one, str | os.PathLike) else [] for one in given
+    ]
+    timed = (one for found in listed for one in found if not math.isnan(one.written))
+    newest = max(timed, key=lambda one: one.written, default=None)
+    too_old = dated.too_old(newest.file(0), newest.written, since) if newest and since else 0
+
     files: dict[object, File | Frame] = {}
-    for member in members(source):
+    for member, found in zip(given, listed, strict=True):
         if not isinstance(member, str | os.PathLike):
             files[len(files)] = Frame(len(files), shown(member), member)
-            continue
-        root, name = Location.of(member), shown(member)
-        try:
-            found = sorted(_tables(root, name, findings, since), key=lambda pair: pair[0])
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # Each file system has its own, which may quote the URL.
-            missing = "there is no such file" if isinstance(error, FileNotFoundError) else None
-            reason = missing or getattr(error, "strerror", None) or type(error).__name__
-            raise InputError(f"Cannot read {name}: {reason}. Check the path.") from None
-        if not found:
-            raise InputError(f"{name} holds no Parquet, CSV or JSON Lines file. Check the path.")
-        for label, entry in found:
-            location = Location(root.fs, entry["name"])
-            file = File(len(files), label, location, str(entry), entry["size"] or 0)
-            files.setdefault(location.resolved, file)
-    if not files:
-        raise InputError("The list of paths is empty. Name a file or a folder.")
+        elif newest and isinstance(member, dated.Events):
+            too_old = member.too_old(newest.written)
+        for one in found:
+            if not one.written < too_old:
+                files.setdefault(one.location.resolved, one.file(len(files)))
     return list(files.values())
+
+
+def _listed(member: PathOrUrl, findings: Findings, since: Since | None) -> list[_Listed]:
+    root, name = Location.of(member), shown(member)
+    try:
+        found = sorted(_tables(root, name, findings, since), key=lambda pair: pair[0])
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each file system has its own, which may quote the URL.
+        missing = "there is no such file" if isinstance(error, FileNotFoundError) else None
+        reason = missing or getattr(error, "strerror", None) or type(error).__name__
+        raise InputError(f"Cannot read {name}: {reason}. Check the path.") from None
+    if not found and root.fs.isdir((root / dated.WEIGHT_FOLDER).path):
+        raise InputError(
+            f"{name} holds only answers of /weight, which saw no candidates. Give your ranker's "
+            "own log, with each candidate's position and each answer's model_version."
+        )
+    if not found:
+        raise InputError(f"{name} holds no Parquet, CSV or JSON Lines file. Check the path.")
+    return [
+        _Listed(label, Location(root.fs, entry["name"]), entry, dated.written_at(entry))
+        for label, entry in found
+    ]
 
 
 def _tables(

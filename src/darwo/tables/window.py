@@ -8,6 +8,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from darwo.errors import InputError
 from darwo.ranking.columns import TIMESTAMP
@@ -66,6 +67,8 @@ class Window:
 
     def rows(self, cells: Cells, reading: ReadingSettings) -> Cells:
         """Without the rows that are surely too early. One with a faulty time stays."""
+        if _earliest(cells) >= self.read_from:
+            return cells
         early = times_of(cells, reading) < self.read_from
         return cells.filter(~early) if early.any() else cells
 
@@ -80,3 +83,12 @@ def times_of(cells: Cells, reading: ReadingSettings) -> Floats:
     with suppress(KeyError, pa.ArrowNotImplementedError, pa.ArrowInvalid):
         return valid_times(plain(cells[TIMESTAMP.name]), reading.date_order)
     return np.full(len(cells), np.nan)
+
+
+def _earliest(cells: Cells) -> float:
+    """NaN if the column's type does not sort by time."""
+    with suppress(KeyError):
+        if pa.types.is_timestamp((times := cells[TIMESTAMP.name]).type):
+            least = pa.repeat(pc.min(times), 1)
+            return float(valid_times(least, None)[0])
+    return np.nan
