@@ -61,3 +61,16 @@ def test_purchases_show_a_miss_that_ptr_hides(project):
 def test_a_few_purchases_raise_no_alarm(project):
     market = Market(project)
     assert not market.evaluate(market.serve(0, purchases=True)).misses_goal
+
+
+def test_slates_that_weight_led_to_are_judged_as_they_were_served(project):
+    market = Market(project)
+    harmless = market.evaluate(market.serve(0, SHOCK, weight=0.26))
+    assert market.lifts[1] > -1 > -9 > harmless.evaluation.purchases.value
+    assert not harmless.misses_goal
+
+    harmful = market.evaluate(market.serve(0, weight=1.0))
+    assert harmful.served.purchases.value == pytest.approx(market.lifts[1])
+    assert any(miss.startswith("Purchases in US") for miss in harmful.misses)
+    assert harmful.findings[-1] == "Train again on recent traffic."
+    assert "/weight" in harmful.notes[0]

@@ -7,12 +7,17 @@ import numpy as np
 from msgspec import Struct
 
 from darwo.evaluation.lifts import group_sums
+from darwo.evaluation.shown_ads import DAY
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.measures import MEASURE_COUNT, Goal
 from darwo.ranking.model import Floats, Ints, SegmentKey
 
 _RESERVE = 0.0001
 """The share by which the totals are kept above the goal, as each shock is repaid only after it."""
+_HORIZON = 7 * DAY
+_LONGEST_SHARE = 0.5
+"""Of the ledger's traffic. A debt weighs more in a young line's totals, so it is repaid sooner."""
+_MOST_IN_A_STEP = 0.3
 
 
 class Account(Struct, frozen=True):
@@ -78,6 +83,15 @@ class Ledger:
             due = self.today[:, measure.column] * (1 - max_loss / 100 + _RESERVE)
             owed[:, measure.column] = due - self.served[:, measure.column]
         return owed
+
+    def instalment(self, goal: Goal, age: int, until_next: Floats) -> Floats:
+        """What is owed, as a share of the traffic that is to repay it. `age` is in microseconds.
+
+        Each further purchase costs more than the last, so a debt is spread over a week's traffic,
+        however often steps are taken. `until_next` is today's totals between two steps.
+        """
+        horizon = self.today * min(_LONGEST_SHARE, _HORIZON / max(age, 1))
+        return share_of(self.owed(goal), np.maximum(horizon, until_next / _MOST_IN_A_STEP))
 
 
 def groups_of(impressions: Impressions, segments: list[SegmentKey]) -> Ints:

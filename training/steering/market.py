@@ -14,7 +14,7 @@ from darwo.training.steering.traffic import times_of
 
 _FEWEST = 1000
 """A group with fewer new impressions is filled up with its latest earlier ones."""
-_MOST = 24_000
+_MOST = 16_000
 _TESTED = 6000
 _LEAST_JUMP, _CLEAR_JUMP = 0.03, 6.0
 """In the lift of purchases: a share, which the hours of a day do not reach, and standard errors."""

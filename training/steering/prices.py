@@ -14,12 +14,11 @@ from darwo.training.calibration.target import Target
 from darwo.training.problem import FEWEST_TO_CALIBRATE, Problem
 from darwo.training.steering.ledger import share_of
 
-REPAID = 0.3
-"""The share of what is owed that a step asks for. Each further purchase costs more."""
 MOST_ASKED = 0.025
 """The largest share by which a step aims past a guard."""
 _GAIN_KEPT = 0.35
 """Of the gain in the objective, while a debt is repaid."""
+_SHARES_TRIED = (1.0, 0.6, 0.3, 0.12)
 MOST_TIMES = 3.0
 """The factor by which a step may move a price."""
 _SMALL_PRICE = 0.25
@@ -42,10 +41,10 @@ class PriceStep:
     """The totals on the problem's impressions."""
 
 
-def step_prices(problem: Problem, rule: Rule, owed: Floats) -> PriceStep:
-    """`owed` is, for each group and measure, a share of the traffic until the next step."""
+def step_prices(problem: Problem, rule: Rule, instalment: Floats) -> PriceStep:
+    """`instalment` is, for each group and measure, the share by which to aim past the goal."""
     problem.is_calibrated[:-1] = problem.target.sizes[:-1] >= FEWEST_TO_CALIBRATE
-    target, on_table = _affordable_target(problem, rule, _asked(problem, owed))
+    target, on_table = _affordable_target(problem, rule, _asked(problem, instalment))
     try:
         solved = calibrate(problem, rule, target)
     except GoalOutOfReachError:  # A hard KL budget leaves no way to it, so come as near as can be.
@@ -79,34 +78,43 @@ def step_prices(problem: Problem, rule: Rule, owed: Floats) -> PriceStep:
     )
 
 
-def _asked(problem: Problem, owed: Floats) -> Floats:
+def _asked(problem: Problem, instalment: Floats) -> Floats:
     """A surplus is spent within half of the gate's margin, so that no step misses its goal."""
-    asked = np.zeros(owed.shape)
+    asked = np.zeros(instalment.shape)
     for measure, _ in problem.goal.guards:
         if measure != problem.goal.objective:
             spent = getattr(problem.settings, measure.margin_setting) / 200
-            asked[:, measure.column] = (REPAID * owed[:, measure.column]).clip(-spent, MOST_ASKED)
+            asked[:, measure.column] = instalment[:, measure.column].clip(-spent, MOST_ASKED)
     return asked
 
 
 def _affordable_target(problem: Problem, rule: Rule, asked: Floats) -> tuple[Target, Solution]:
-    """The goal, raised by as much of what is asked as each group can give and still gain."""
+    """The goal, raised by as much of what is asked as each group can give and still gain.
+
+    Each guard is raised in turn, so that a debt that is too dear holds back no earlier one.
+    """
     choices = problem.choices(rule)
 
     def solved(raised: Floats) -> tuple[Target, Solution]:
         target = replace_field(problem.target, today=problem.target.today * (1 + raised))
         return target, solve_dual(target, choices.totals)
 
-    plain = np.minimum(asked, 0)
-    least_gain = _GAIN_KEPT * problem.target.gain(solved(plain)[1].totals)
-    for share in (0.6, 0.5, 0.4, 0.0):
-        target, found = solved(asked)
-        is_dear = ~found.meets_goal | (target.gain(found.totals) < least_gain)
-        is_dear &= problem.is_calibrated & (asked > 0).any(axis=1)
-        if not is_dear.any():
-            return target, found
-        asked = np.where(is_dear[:, None], plain + share * (asked - plain), asked)
-    return solved(asked)
+    def is_dear(target: Target, found: Solution) -> Mask:
+        is_poor = ~found.meets_goal | (target.gain(found.totals) < least_gain)
+        return np.asarray(is_poor & problem.is_calibrated & (asked > 0).any(axis=1))
+
+    granted = np.minimum(asked, 0)
+    least_gain = _GAIN_KEPT * problem.target.gain(solved(granted)[1].totals)
+    if not is_dear(*(in_full := solved(asked))).any():
+        return in_full
+    for measure, _ in problem.goal.guards:
+        column, is_open = measure.column, asked[:, measure.column] > 0
+        for share in _SHARES_TRIED:
+            if is_open.any():
+                granted[is_open, column] = share * asked[is_open, column]
+                is_open &= is_dear(*solved(granted))
+        granted[is_open, column] = 0
+    return solved(granted)
 
 
 def _reach(problem: Problem, old: Floats, new: Floats) -> Floats:

@@ -19,7 +19,6 @@ from darwo.registry.corrections import log_correction
 from darwo.registry.lineage import ROLLED_BACK_TAG, line_of
 from darwo.registry.models import CHAMPION, Registry
 from darwo.registry.steps import crown_step
-from darwo.tables.log import open_log
 from darwo.tables.sources import Source, shown
 from darwo.tables.window import Since
 from darwo.training.policies import PAPERS
@@ -35,6 +34,7 @@ from darwo.training.steering.step import (
 )
 from darwo.training.steering.stored import THROUGH_TAG, load_state, log_state
 from darwo.training.steering.traffic import Traffic
+from darwo.training.steering.window import open_window
 
 Status = Literal["steered", "on_course"] | Refusal
 _EMPTY_WINDOW = "has no impression since"
@@ -122,7 +122,7 @@ def _read(
     outcomes: Source | None,
     state: State,
 ) -> Traffic:
-    with open_log(source, project.settings, scheduler, outcomes, since) as log:
+    with open_window(source, project.settings, scheduler, outcomes, since) as log:
         if log.rows:
             _check_columns(log.optional_columns)
         try:
@@ -241,4 +241,5 @@ def _segments(step: Step) -> list[SteeredSegment]:
 
 
 def _lifts(totals: Floats, today: Floats) -> dict[str, float]:
-    return Earnings(*(100 * share_of(totals - today, today)).tolist())._asdict()
+    """Rounded, since two kernels may sum the same slates to a different last digit."""
+    return Earnings(*(100 * share_of(totals - today, today)).round(10).tolist())._asdict()

@@ -15,6 +15,7 @@ from darwo.errors import RefusedError
 from darwo.evaluation.baseline import Baseline
 from darwo.evaluation.correction import correction_of
 from darwo.evaluation.evidence import Evidence
+from darwo.evaluation.monitoring import is_reranked
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Floats, Ints, Mask, Model, SegmentKey
 from darwo.ranking.shown import shown_counts
@@ -32,6 +33,7 @@ from darwo.training.steering.window import Lookback
 
 FEWEST_SERVED = 500
 _MOST_SEGMENTS = 200
+_COMPARED = 1000
 
 Refusal = Literal["repeat", "stale", "thin", "faulty", "no_prices", "overtaken"]
 
@@ -143,10 +145,17 @@ def take_step(
     problem = Problem(market, settings, corrected, segments=segments)
     # The next step is expected after as much traffic as this one.
     until_next = (new if has_newer else window).today
-    prices = step_prices(problem, model.rule, share_of(ledger.owed(model.goal), until_next))
+    counted = state.counted.including(keys, times)
+    instalment = ledger.instalment(model.goal, counted.through - began, until_next)
+    prices = step_prices(problem, model.rule, instalment)
+
+    if not _is_reranked(model, version, sample):
+        notes.append(
+            "Most slates that the champion served are not those of /rerank, and a step moves only "
+            "/rerank. If you serve /weight, the new prices change nothing: train again instead."
+        )
 
     levels = {one.segment: one for one in (*state.levels, *levels_of(market))}
-    counted = state.counted.including(keys, times)
     reading = state.window.after(through, counted.through, traffic.times)
     return Step(
         model=replace(corrected, rule=prices.rule, format_version=2),
@@ -190,6 +199,14 @@ def _skips_low_quality(baseline: Baseline, decided: Ints) -> Mask:
     assert baseline.impressions.quality is not None
     quality = np.append(np.nan_to_num(baseline.impressions.quality, nan=np.inf), np.inf)
     return np.asarray(quality[decided].min(axis=1) < quality[baseline.shown].min(axis=1))
+
+
+def _is_reranked(model: Model, version: str, sample: Impressions) -> bool:
+    own = np.flatnonzero(served_by(sample, [version]))[-_COMPARED:]
+    if not len(own):
+        return True
+    baseline = Baseline(model, sample.take(own))
+    return is_reranked(baseline, baseline.decide(model).slate, baseline.is_intact)
 
 
 def _check_age(state: State, times: Ints, version: str) -> None:

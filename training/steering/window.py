@@ -1,6 +1,7 @@
 """How far back the next step reads, so that its cost does not grow with the age of the log."""
 
-from datetime import timedelta
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
 from typing import Self
 
 import numpy as np
@@ -8,8 +9,12 @@ from msgspec import Struct
 
 from darwo.evaluation.shown_ads import DAY
 from darwo.ranking.model import Ints
+from darwo.settings.schema import Settings
+from darwo.tables.dated import events_since
+from darwo.tables.log import Log, open_log
+from darwo.tables.sources import Source
 from darwo.tables.times import EPOCH
-from darwo.tables.window import Since
+from darwo.tables.window import Since, parse_since
 from darwo.training.steering.counted import MEMORY
 
 _HOUR = DAY // 24
@@ -41,4 +46,18 @@ class Lookback(Struct, frozen=True):
         if not is_frequent or len(times) < _FEWEST_READ_AGAIN:
             return type(self)(wide, True, last_wide)
         enough = int(np.partition(times, -_FEWEST_READ_AGAIN)[-_FEWEST_READ_AGAIN])
-        return type(self)(max(min(enough, through - _HOUR), wide), False, last_wide)
+        last_stretch = max(before, through - _HOUR)
+        return type(self)(max(min(enough, last_stretch), wide), False, last_wide)
+
+
+def open_window(
+    source: Source,
+    settings: Settings,
+    scheduler: str | None,
+    outcomes: Source | None,
+    since: str | Since,
+) -> AbstractContextManager[Log]:
+    """As `open_log`. An order follows its impression, so older files of orders stay closed too."""
+    if outcomes is not None and isinstance(start := parse_since(since), datetime):
+        outcomes = events_since(outcomes, start)
+    return open_log(source, settings, scheduler, outcomes, since)

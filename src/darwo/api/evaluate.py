@@ -36,6 +36,10 @@ from darwo.training.steering.traffic import Traffic, served_by
 _MOST_SHOWN = 14
 _MOST_MISSES_SHOWN = 6
 _STRESSED_IMPRESSIONS = 10_000
+_NOT_RERANKED = (
+    "Most slates that this version served are not those of /rerank, as when you serve /weight. "
+    "So the goal is checked on what was served, and not on what it would decide."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,7 +80,7 @@ class Monitoring(Monitored, Result):
         remedy = (
             "If the market has moved, run `darwo steer`. If a step or a promotion caused this, "
             "run `darwo rollback`."
-            if self.is_champion and has_prices(self.model)
+            if self.is_champion and has_prices(self.model) and self.is_reranked
             else "Train again on recent traffic."
         )
         return [*self.misses[:_MOST_MISSES_SHOWN], *[f"And {more} more."] * (more > 0), remedy]
@@ -185,6 +189,8 @@ def evaluate(
             valuer, evidence, notes = best_known(judged, evidence, traffic)
         served = served_by(sample, line), served_by(sample, [version])
         found = monitor(judged, valuer, evidence, sample, *served, settings)
+        if not found.is_reranked:
+            notes.append(_NOT_RERANKED)
         stressed = sample.thinned(_STRESSED_IMPRESSIONS)
         result = Monitoring(
             **vars(found),

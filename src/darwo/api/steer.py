@@ -10,14 +10,13 @@ from rich.console import RenderableType
 
 from darwo.api.projects import open_project
 from darwo.project import Folder
-from darwo.ranking.measures import PURCHASES
+from darwo.ranking.measures import PURCHASES, Measure
 from darwo.results import Result, table
 from darwo.tables.sources import Source
 from darwo.tables.window import Since
 from darwo.training.steering import steer as steering
 
 _MOST_SEGMENTS_SHOWN = 16
-_TIMES = ("cumulative", "before", "after")
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,30 +38,38 @@ class Steering(steering.Steered, Result):
             yield f"Nothing changed: version {self.champion} is the champion. {self.reason}"
             return
         yield (
-            f"Version {self.champion} is the champion: version {self.previous}, steered."
+            f"Version {self.champion} is the champion: version {self.previous} with {self._news}."
             if self.changed
-            else f"Version {self.champion} is on course, and stays the champion."
+            else f"Version {self.champion} stays the champion: its prices need no change."
         )
-        yield f"Counted {self.impressions:,} more impressions, up to {self.through}."
+        yield f"This step counted {self.impressions:,} new impressions, up to {self.through}."
         if self.purchases_seen:
             yield f"The correction to ptr now rests on {self.purchases_seen:,} purchases."
-        segments = self.segments[:_MOST_SEGMENTS_SHOWN] if len(self.segments) > 1 else []
-        goal = self.model.goal
-        for measure in dict.fromkeys([*(one.measure for one in goal.guards), goal.objective]):
-            rows = [("all", self), *((f"  {one.name}", one) for one in segments)]
-            yield ""
-            yield table(
-                [measure.label, "So far", "Old prices", "New prices"],
-                (
-                    [name, *(f"{getattr(row, when)[measure.name]:+z.2f}%" for when in _TIMES)]
-                    for name, row in (rows if measure == PURCHASES else rows[:1])
-                ),
-            )
-        yield "\nAgainst today's ranking: all that was served, and each on the latest traffic."
+        yield "\nExpected change against today's ranking:\n"
+        yield table(["", "Goal", "So far", "Old prices", "New prices"], self._rows())
+        yield "\nSo far: on all that this model has served. Prices: on the latest traffic."
+        yield "New prices aim past the goal to repay a shortfall, or under it to spend a surplus."
         if bounded := [one.name for one in self.segments if one.bounded]:
             where = f" in {', '.join(bounded)}" if len(self.segments) > 1 else ""
-            yield f"Prices moved as far as one step may{where}. The next step goes on."
+            yield f"Prices{where} moved as far as one step allows. The next step moves them on."
         yield from self.notes
+
+    @property
+    def _news(self) -> str:
+        return (
+            "new prices" if any(one.moved for one in self.segments) else "a new correction to ptr"
+        )
+
+    def _rows(self) -> Iterator[list[str]]:
+        goal = self.model.goal
+        aims = {measure: f"{-loss:+z.2f}%" for measure, loss in goal.guards}
+        # A stray request with no choice of ads, as from a health check, would be a row of zeros.
+        segments = [one for one in self.segments if one.placement is not None or _differs(one)]
+        segments = segments[:_MOST_SEGMENTS_SHOWN] if len(segments) > 1 else []
+        for measure, aim in (aims | {goal.objective: "most"}).items():
+            yield [measure.label, aim, *_cells(self, measure)]
+            for one in segments if measure == PURCHASES else []:
+                yield [f"  {one.name}", "", *_cells(one, measure)]
 
     def to_dict(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "model"}
@@ -71,6 +78,14 @@ class Steering(steering.Steered, Result):
     def to_frame(self) -> pd.DataFrame:
         """A row for each segment: its prices, and its lifts so far, before and after the step."""
         return pd.json_normalize(msgspec.to_builtins(self.segments), sep="_")
+
+
+def _differs(row: steering.SteeredSegment) -> bool:
+    return any(any(lifts.values()) for lifts in (row.cumulative, row.before, row.after))
+
+
+def _cells(row: steering.Steered | steering.SteeredSegment, measure: Measure) -> list[str]:
+    return [f"{lifts[measure.name]:+z.2f}%" for lifts in (row.cumulative, row.before, row.after)]
 
 
 def steer(

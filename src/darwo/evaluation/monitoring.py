@@ -20,6 +20,7 @@ from darwo.ranking.model import Ints, Mask, Model
 from darwo.settings.schema import Settings
 
 _MOST_DAILY_SEGMENTS = 12
+_FEWEST_TO_TELL, _LEAST_AGREEMENT = 100, 0.5
 
 
 class Day(Struct, frozen=True):
@@ -41,6 +42,8 @@ class Monitored:
     days: list[Day]
     misses: list[str]
     """Where it clearly misses its goal."""
+    is_reranked: bool
+    """False if the slates that it served are not those of /rerank. Only they are judged then."""
 
 
 def monitor(
@@ -58,13 +61,48 @@ def monitor(
     """
     baseline = Baseline(valuer, sample, evidence)
     slates = baseline.decide(model).slate
-    evaluation, served = judge_slates(slates, baseline, model), None
     by_line, by_version = by_line & baseline.is_intact, by_version & baseline.is_intact
+    evaluation, days, misses = _judged(
+        model, valuer, sample, baseline, slates, by_line, by_version, settings
+    )
+    served, reranked = None, is_reranked(baseline, slates, by_version)
     if by_line.sum() >= FEWEST_IN_SEGMENT:
-        own = Baseline(valuer, sample.take(np.flatnonzero(by_line)), evidence)
-        served = judge_slates(own.shown, own, model)
+        rows = np.flatnonzero(by_line)
+        given = sample.take(rows)
+        own = Baseline(valuer, given, evidence)
+        if reranked:
+            served = judge_slates(own.shown, own, model)
+        else:
+            masks = by_line[rows], by_version[rows]
+            served, _, misses = _judged(model, valuer, given, own, own.shown, *masks, settings)
+    return Monitored(evaluation, served, days, misses, reranked)
 
-    plain = copy(baseline)
+
+def is_reranked(baseline: Baseline, decided: Ints, by_version: Mask) -> bool:
+    """Whether a version's impressions showed the slates that it decides, as far as they tell.
+
+    Only the choice of ads counts, where it is not today's. A page may reorder them.
+    """
+    decided, today, shown = (
+        np.sort(one[by_version])
+        for one in (decided, baseline.at_todays_weight.slate, baseline.shown)
+    )
+    agrees = (decided == shown).all(axis=1)[(decided != today).any(axis=1)]
+    return len(agrees) < _FEWEST_TO_TELL or bool(agrees.mean() >= _LEAST_AGREEMENT)
+
+
+def _judged(
+    model: Model,
+    valuer: Model,
+    sample: Impressions,
+    baseline: Baseline,
+    slates: Ints,
+    by_line: Mask,
+    by_version: Mask,
+    settings: Settings,
+) -> tuple[Evaluation, list[Day], list[str]]:
+    """These slates' lifts, overall and by day, and their clear misses."""
+    evaluation, plain = judge_slates(slates, baseline, model), copy(baseline)
     plain.evidence = None
     days = _days(plain, slates, by_line, evaluation)
     found = dict(_scopes(evaluation, days, plain, by_version, settings))
@@ -92,7 +130,7 @@ def monitor(
             )
         )
     ]
-    return Monitored(evaluation, served, days, misses)
+    return evaluation, days, misses
 
 
 def _scopes(

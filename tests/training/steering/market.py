@@ -51,12 +51,13 @@ class Market:
     def cumulative(self):
         return 100 * (self.totals[0] / self.totals[1] - 1)
 
-    def serve(self, day, *changes, size=2000, purchases=False):
+    def serve(self, day, *changes, size=2000, purchases=False, weight=None):
+        """With a `weight`, the site ranks by that, as if /weight had answered it."""
         world, version = traffic(size, 100 + day, *changes), self.champion
         decided = Decider(self.registry.load(version)).decide_many(
             impressions_of(world.log(0, day=day))
         )
-        slates = world.slates(decided.weight, decided.bonus)
+        slates = world.slates(weight) if weight else world.slates(decided.weight, decided.bonus)
         self.totals += [world.earnings(one).sum(axis=0) for one in (slates, world.slates())]
         self.lifts = world.lifts(slates)
         log = world.log(day, slates, day).astype({"impression_id": str, "marketplace": str})

@@ -1,5 +1,6 @@
 """`darwo.steer`, against the truth of the market that it steers in."""
 
+import os
 from dataclasses import replace as replace_field
 
 import numpy as np
@@ -9,12 +10,14 @@ from msgspec.structs import replace
 
 import darwo
 from benchmarks.steering.months import priced
-from benchmarks.worlds import SHIFTS, selling
+from benchmarks.worlds import SHIFTS, selling, traffic
 from darwo.errors import InputError
 from darwo.ranking.model import Rule
+from darwo.settings.schema import Settings
+from darwo.training.problem import Problem
 from darwo.training.steering import steer as steering
-from darwo.training.steering.prices import MOST_TIMES
-from tests.training.steering.market import SHOCK, Market
+from darwo.training.steering.prices import MOST_TIMES, step_prices
+from tests.training.steering.market import SHOCK, Market, fitted, impressions_of
 
 STRONGLY_ADVERSE = selling(lambda t: 3 * (t.ad_rate / 0.06) ** -0.5)
 
@@ -32,6 +35,7 @@ def test_a_shock_is_stopped_in_one_step_and_then_repaid(project):
     assert max(abs(one.cumulative["purchases"]) for one in step.segments) < 0.7
     assert step.champion == market.champion == "10"
     assert "Version 10 is the champion" in repr(step)
+    assert not step.notes
     assert set(step.to_frame()["marketplace"]) == {"US", "UK", "DE", "AU"}
 
 
@@ -233,3 +237,56 @@ def test_purchases_correct_ptr_and_revalue_what_was_served(project):
     assert market.steer(*logs, outcomes=orders).status == "repeat"
     market.serve(2, STRONGLY_ADVERSE)
     assert market.lifts[1] > -1.5
+
+
+def test_old_files_of_orders_are_not_opened(project, tmp_path):
+    market, sold = Market(project), 0
+    (orders := tmp_path / "orders").mkdir()
+    for day in (0, 4, 5):
+        log = market.serve(day, purchases=True)
+        bought = log.query("purchased == 1")[["impression_id", "item_id"]]
+        bought.to_csv(orders / f"{day}.csv", index=False)
+        os.utime(orders / f"{day}.csv", (log["timestamp"].max().timestamp(),) * 2)
+        step = market.steer(log.drop(columns="purchased"), outcomes=orders)
+        sold += len(bought)
+        if day == 4:
+            first = (orders / "0.csv").stat()
+            (orders / "0.csv").write_bytes(b"PAR1")
+            os.utime(orders / "0.csv", (first.st_mtime,) * 2)
+    assert step.purchases_seen == sold
+
+
+def test_a_team_that_serves_weight_is_told_that_a_step_does_not_reach_it(project):
+    market = Market(project)
+    step = market.steer(market.serve(0, weight=0.4))
+    assert "If you serve /weight" in repr(step)
+    assert step.cumulative["purchases"] == pytest.approx(market.cumulative[1])
+
+
+def test_a_decision_log_of_weight_alone_says_what_to_give(project, tmp_path):
+    Market(project)
+    (day := tmp_path / "decisions" / "_weight" / "2026-03-01").mkdir(parents=True)
+    pd.DataFrame({"weight": [0.4]}).to_parquet(day / "120000-0a1b.parquet")
+    for command in (darwo.steer, darwo.evaluate):
+        with pytest.raises(InputError, match="only answers of /weight"):
+            command(tmp_path / "decisions", project=project.root)
+
+
+def test_a_stray_request_prints_no_row_of_zeros(project):
+    market = Market(project)
+    log = market.serve(0, SHOCK)
+    stray = log[-1:].assign(impression_id="probe", marketplace="", position=1)
+    said = repr(market.steer(log, stray))
+    assert "  AU" in said
+    assert "all other" not in said
+
+
+def test_purchases_are_repaid_though_total_revenue_cannot_be():
+    model, _ = fitted()
+    problem = Problem(impressions_of(traffic(3000, 1).log(1)), Settings(), model, segments=[])
+    asked = np.array([[0, 0.01, 0.025, 0]])
+    bounded = step_prices(problem, replace(model.rule, segments=()), asked)
+    after = step_prices(problem, bounded.rule, asked).after
+    _, purchases, total_revenue, _ = (after / problem.target.today - 1)[0]
+    assert total_revenue < 0.025
+    assert purchases >= 0.01

@@ -25,3 +25,9 @@ def test_hourly_steps_read_far_back_only_twice_a_day():
 
 def test_nightly_steps_always_read_the_day_before_again():
     assert hours_read(24, 4)[1:] == [48] * 3
+
+
+def test_steps_that_are_minutes_apart_read_only_the_last_ones_traffic_again():
+    before, through = 30 * DAY, 30 * DAY + HOUR // 6
+    times = np.arange(before - HOUR, through, HOUR // 1_000_000)
+    assert Lookback().after(before, through, times).start == before
