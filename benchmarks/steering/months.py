@@ -47,6 +47,12 @@ def ptr_goes_wrong(day: int) -> list[Change]:
     return [WRONG_PTR["adverse"]] * (day >= 6)
 
 
+def weekends(day: int) -> list[Change]:
+    """Each weekend has a sale. Weak items bid up from day 10 to 16, and prices jump on day 21."""
+    changes = [SHIFTS["sale"]] * (day % 7 >= 5) + [weak_items_bidding(1.8)] * (10 <= day <= 16)
+    return changes + [SHIFTS["dearer"]] * (day >= 21)
+
+
 MONTHS: dict[str, Callable[[int], list[Change]]] = {
-    month.__name__: month for month in (drift, jumps, shock, ptr_goes_wrong)
+    month.__name__: month for month in (drift, jumps, shock, weekends, ptr_goes_wrong)
 }
