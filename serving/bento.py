@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from darwo import frameworks
 from darwo.errors import StoreError
-from darwo.feature_repo.config import store_requirements
+from darwo.feature_repo.config import online_type, store_requirements
 from darwo.feature_repo.export import export
 from darwo.project import Project
 from darwo.registry.models import CHAMPION, Registry
@@ -49,9 +49,10 @@ def build(project: Project) -> Built:
         variables = export(project, context, history_sets)
         _copy_darwo(context)
         tag = _pack(context, options)
-    # So that no training reuses the histories that it reads. The project may be read-only.
-    with suppress(StoreError):
-        registry.hold("bento", sorted({route.version for route in routing.entries}))
+    # Of a SQLite store it has a copy. In any other, no training may reuse the histories it reads.
+    if online_type(project) != "sqlite":
+        with suppress(StoreError):  # The project may be read-only.
+            registry.hold("bento", sorted({route.version for route in routing.entries}))
     return Built(tag, routing, variables)
 
 

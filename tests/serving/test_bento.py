@@ -8,6 +8,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+from darwo.registry.models import HOLD_TAG, Registry
 from tests.serving.harness import answer_on, bentoml_serve, connect, copy_of, head, impression
 
 
@@ -36,6 +37,7 @@ def test_imported_elsewhere_and_read_only_it_gives_the_same_answers(
 ):
     project = copy_of(trained, tmp_path / "project", "[serving]\nfeature_timeout_seconds = 30")
     built, archive = exported(project, tmp_path)
+    assert f"{HOLD_TAG}bento" not in Registry(project).tags(), "it has its own histories"
     shutil.rmtree(project.root)
     shutil.rmtree(tmp_path / "first")
     home = tmp_path / "second"
@@ -64,6 +66,7 @@ def test_it_holds_darwo_and_the_feature_definitions_and_no_password(trained, tmp
     )
     built, archive = exported(project, tmp_path)
     assert built["variables"] == ["DARWO_ONLINE_STORE_PASSWORD"]
+    assert json.loads(Registry(project).tags()[f"{HOLD_TAG}bento"]) == [built["version"]]
     with tarfile.open(archive) as bento:
         files = {
             os.path.normpath(m.name).lstrip("/"): bento.extractfile(m).read()
