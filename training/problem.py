@@ -1,7 +1,5 @@
 """What every policy is fitted to: impressions, today's ranking of them, and a goal."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from decimal import ROUND_CEILING, Context
 from functools import cached_property
 
@@ -12,12 +10,11 @@ from darwo.errors import InputError
 from darwo.evaluation.baseline import Baseline
 from darwo.evaluation.evidence import Evidence
 from darwo.evaluation.lifts import group_sums
-from darwo.ranking.decider import Decider
 from darwo.ranking.decisions import Decisions
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.measures import AD_REVENUE, MEASURE_COUNT
-from darwo.ranking.model import Floats, Ints, Mask, Model, Prices, Rule, SegmentKey, SegmentRule
-from darwo.ranking.slate_options import SlateOptions, slate_options
+from darwo.ranking.model import Floats, Mask, Model, Prices, Rule, SegmentKey, SegmentRule
+from darwo.ranking.slate_options import SlateOptions, corrected_ptr, slate_options
 from darwo.settings.schema import Settings
 from darwo.settings.todays_ranking import assumed_ranking
 from darwo.training.calibration.choices import Choices
@@ -81,12 +78,8 @@ class Problem:
         return self.baseline.decide(self.model(rule))
 
     def earnings(self, rule: Rule) -> Floats:
-        """Each impression's, times its sample weight, computed on every core."""
-        decider = Decider(replace(self.model(rule), quality_thresholds={}))
-        with ThreadPoolExecutor(len(self._parts)) as threads:
-            decided = threads.map(lambda part: decider.decide_many(*part), self._parts)
-            earned = np.concatenate([part.earnings for part in decided])
-        return np.asarray(earned * self.impressions.weights[:, None])
+        """Each impression's, times its sample weight."""
+        return np.asarray(self.decide(rule).earnings * self.impressions.weights[:, None])
 
     def by_group(self, values: Floats) -> Floats:
         return group_sums(values, self.group, len(self.segments) + 1)
@@ -107,6 +100,11 @@ class Problem:
     @cached_property
     def slate_options(self) -> SlateOptions:
         return slate_options(self.baseline.batch)
+
+    @cached_property
+    def corrected_ptr(self) -> Floats:
+        """Of every candidate."""
+        return corrected_ptr(self.baseline.batch)
 
     def choices(self, rule: Rule) -> Choices:
         """The slates that some weight gives within the rule's budget."""
@@ -162,13 +160,6 @@ class Problem:
             prices = Prices(float(share_of_sale * revenue / purchases), organic)
             choices = choices.with_slates(self.earnings(replace(rule, prices=prices, segments=())))
         return choices
-
-    @cached_property
-    def _parts(self) -> list[tuple[Impressions, Ints]]:
-        count = len(self.impressions)
-        size = max(2000, -(-count // (os.cpu_count() or 1)))
-        spans = (slice(at, at + size) for at in range(0, count, size))
-        return [(self.impressions.part(span), self.baseline.slots[span]) for span in spans]
 
 
 def _rounded_up(kl: np.floating) -> float:

@@ -2,13 +2,15 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from darwo.ranking.batch import batch_of
 from darwo.ranking.decider import Decider
-from darwo.ranking.model import Forest, Levels, Prices, Regressor
+from darwo.ranking.model import Forest, Levels, Prices, Regressor, Strip
+from darwo.ranking.parallel import decide_on_every_core
 from darwo.ranking.profile import ladder, profiles
 from darwo.ranking.slate_options import slate_options
 from tests.ranking import oracle
@@ -139,3 +141,16 @@ def test_options_and_profiles_hold_the_slates_of_the_brute_force(candidates):
     _, ad, sold, total, _ = np.transpose([oracle.measure(*candidates, slate) for slate in rungs])
     response = np.column_stack([ad, sold, total - ad]).ravel()
     assert profiles(batch, oracle.PLACEMENT)[0, 16:-1] == pytest.approx(response)
+
+
+def test_parts_on_several_cores_equal_the_whole_though_their_slots_differ(monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 3)
+    whole = oracle.random_impressions(3001, largest=12)
+    whole = replace(whole, placement=pa.array(["narrow"] * 1500 + [""] * 1501))
+    model = oracle.model_with(kl_budget=0.05, prices=PRICES)
+    model = msgspec.structs.replace(model, strips={"narrow": Strip((1.0, 0.5), 0.25)})
+    slots = np.random.default_rng(0).integers(1, 8, len(whole))
+    parts, one = decide_on_every_core(model, whole, slots), Decider(model).decide_many(whole, slots)
+    assert parts.to_table() == one.to_table()
+    assert (parts.slate == one.slate).all()
+    assert (parts.earnings == one.earnings).all()

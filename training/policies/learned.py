@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
-from darwo.ranking.decider import Decider
 from darwo.ranking.decision import REGRESSOR, SEARCH
 from darwo.ranking.measures import TOTAL_REVENUE
 from darwo.ranking.model import Floats, Ints, Regressor, Rule
+from darwo.ranking.parallel import decide_on_every_core
 from darwo.ranking.regressor import INTERACTIONS
 from darwo.training.calibration.prices import calibrate
 from darwo.training.policies import Fitted, fit_policy
@@ -60,14 +60,18 @@ def _tolerating(problem: Problem, rule: Rule, share: float) -> Rule:
 
 
 def _strictest_check(problem: Problem, rule: Rule, searched: Ints) -> Rule:
-    tried = searched[:: len(searched) // _TRIED_IMPRESSIONS + 1]
-    sample, slots = problem.impressions.take(tried), problem.baseline.slots[tried]
-    strict, lenient = 0.0, 1.0
+    """By bisection. What one check keeps, a laxer one keeps too, so few are decided again."""
+    unsettled = searched[:: len(searched) // _TRIED_IMPRESSIONS + 1]
+    strict, lenient, surely_kept, tried = 0.0, 1.0, 0, len(unsettled)
     for _ in range(_BISECTIONS):
         middle = (strict + lenient) / 2
-        decider = Decider(problem.model(_tolerating(problem, rule, _MOST_TOLERANCE * middle**3)))
-        kept = np.mean(decider.decide_many(sample, slots).source == REGRESSOR)
-        strict, lenient = (strict, middle) if kept >= _KEPT else (middle, lenient)
+        model = problem.model(_tolerating(problem, rule, _MOST_TOLERANCE * middle**3))
+        sample, slots = problem.impressions.take(unsettled), problem.baseline.slots[unsettled]
+        is_kept = decide_on_every_core(model, sample, slots).source == REGRESSOR
+        if (kept := surely_kept + int(is_kept.sum())) / tried >= _KEPT:
+            lenient, unsettled = middle, unsettled[is_kept]
+        else:
+            strict, unsettled, surely_kept = middle, unsettled[~is_kept], kept
     return _tolerating(problem, rule, _MOST_TOLERANCE * lenient**3)
 
 

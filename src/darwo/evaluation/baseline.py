@@ -10,11 +10,11 @@ from darwo.evaluation.evidence import Evidence
 from darwo.evaluation.lifts import Change, changes
 from darwo.evaluation.shown_ads import ShownAds
 from darwo.ranking.batch import batch_of
-from darwo.ranking.decider import Decider
 from darwo.ranking.decisions import Decisions
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.measures import MEASURE_COUNT
 from darwo.ranking.model import Floats, Ints, Model
+from darwo.ranking.parallel import decide_on_every_core
 from darwo.ranking.shown import served_by_darwo, shown_counts, shown_slates
 from darwo.ranking.slate_options import slot_earnings
 
@@ -39,6 +39,7 @@ class Baseline:
         self.slots: Ints = np.where(count > 0, count, most)
         """For each impression. One that showed fewer ads is not credited with filling the rest."""
         self.batch = batch_of(self.model, impressions, self.slots)
+        self._decided: tuple[Model, Decisions] | None = None
         self.at_todays_weight = self.decide(self.model)
 
         self.shown = shown_slates(impressions, most)
@@ -63,7 +64,13 @@ class Baseline:
 
     def decide(self, model: Model) -> Decisions:
         """Another model's decisions. It must have the same filter."""
-        return Decider(model).decide_many(self.impressions, self.slots)
+        # A model is often judged, and then asked for the same slates.
+        if (decided := self._decided) is None or decided[0] is not model:
+            self._decided = decided = (
+                model,
+                decide_on_every_core(model, self.impressions, self.slots),
+            )
+        return decided[1]
 
     def earnings_of(self, slates: Ints) -> Floats:
         """Each impression's MEASURES, times its sample weight."""

@@ -98,10 +98,9 @@ class DesignMatrix:
         return np.hstack(parts).astype(np.float64)
 
     def transposed_times(self, values: Floats) -> Floats:
-        single = values.astype(np.float32)
-        return np.concatenate([single @ self._dense, (self._sparse.T @ single)[:-1]]).astype(
-            np.float64
-        )
+        # BLAS would add these up in single precision, and differently for each count of threads.
+        dense = np.einsum("i,ij->j", values, self._dense)
+        return np.concatenate([dense, (self._sparse.T @ values.astype(np.float32))[:-1]])
 
     def gram(self, rows: Ints, weights: Floats) -> Floats:
         """`design.T @ diag(weights) @ design`, over these rows."""

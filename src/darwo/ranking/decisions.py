@@ -1,5 +1,8 @@
 """The answers for many impressions."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,7 +17,7 @@ class Decisions:
     """One entry of each array for each impression. Money is in the common currency."""
 
     def __init__(self, impressions: Impressions, answers: Floats, version: str) -> None:
-        self.impressions, self.version = impressions, version
+        self.impressions, self.version, self._answers = impressions, version, answers
         self.weight = answers[:, kernel.WEIGHT]
         self.bonus = answers[:, kernel.BONUS]
         self.kl = answers[:, kernel.KL]
@@ -31,6 +34,18 @@ class Decisions:
         self.purchases = self.earnings[:, PURCHASES.column]
         self.slate = answers[:, kernel.SLATE :].astype(np.int64)
         """Rows of `impressions`, which are those left by the quality filter; padded with -1."""
+
+    @classmethod
+    def concat(cls, impressions: Impressions, parts: Sequence[Self]) -> Self:
+        """From the decisions on each run of these impressions, in order."""
+        width = max(part._answers.shape[1] for part in parts)
+        answers, first = np.full((len(impressions), width), -1.0), 0
+        for part in parts:
+            own = answers[first : first + len(part.weight), : part._answers.shape[1]]
+            own[:] = part._answers
+            own[:, kernel.SLATE :] += (part.slate >= 0) * impressions.offsets[first]
+            first += len(own)
+        return cls(impressions, answers, parts[0].version)
 
     def to_table(self) -> pa.Table:
         """The impression's id and the fields of its Decision."""

@@ -9,7 +9,13 @@ from darwo.ranking.choice import shortlist_of, weight_path
 from darwo.ranking.jit import kernel
 from darwo.ranking.measures import MEASURE_COUNT
 from darwo.ranking.model import Floats, Ints
-from darwo.ranking.slate import earnings, fill_slate, most_valuable
+from darwo.ranking.slate import (
+    CORRECTED_PTR,
+    earnings,
+    fill_slate,
+    most_valuable,
+    ptr_after_correction,
+)
 from darwo.ranking.sweep import sweep
 
 
@@ -52,11 +58,27 @@ def _sweep_all(batch: Batch) -> Floats:
 
 
 @kernel
-def most_valuable_slates(batch: Batch) -> Floats:
-    """The earnings of each impression's best slate of all, with no budget: the slate limit's."""
+def corrected_ptr(batch: Batch) -> Floats:
+    """Of every candidate. It costs several times what ranking them does."""
+    corrected = np.empty(len(batch.ptr))
+    for i in range(len(batch.asked)):
+        (table, valuation), first = impression_at(batch, i), int(batch.asked[i, START])
+        for row in range(len(table)):
+            corrected[first + row] = ptr_after_correction(table, row, valuation)
+    return corrected
+
+
+@kernel
+def most_valuable_slates(batch: Batch, corrected: Floats) -> Floats:
+    """The earnings of each impression's best slate of all, with no budget: the slate limit's.
+
+    `corrected` is the batch's `corrected_ptr`, which does not depend on its prices.
+    """
     earned = np.zeros((len(batch.asked), MEASURE_COUNT))
     for i in range(len(batch.asked)):
         table, valuation = impression_at(batch, i)
+        for row in range(len(table)):
+            table[row, CORRECTED_PTR] = corrected[int(batch.asked[i, START]) + row]
         for measure, amount in enumerate(most_valuable(table, valuation)):
             earned[i, measure] = amount
     return earned
