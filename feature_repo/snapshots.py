@@ -1,5 +1,6 @@
 """A log's histories over time, and their point-in-time retrieval through Feast and DuckDB."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -125,7 +126,9 @@ class Snapshots:
         entity_rows = pa.table(key).to_pandas().assign(row=np.arange(len(edge)))
         entity_rows[TIMESTAMP] = pd.to_datetime(self._edges[edge], unit="us", utc=True)
         features = [f"{view.name}:{feature.name}" for feature in view.features]
-        table = self._feast.get_historical_features(entity_rows, features).to_arrow()
+        # Ibis makes deprecated calls to DuckDB, and Feast has turned such warnings on.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            table = self._feast.get_historical_features(entity_rows, features).to_arrow()
         if len(table) != len(edge):
             raise StoreError(
                 f"Feast returned {len(table)} rows for {len(edge)}. Reinstall darwo, so that "

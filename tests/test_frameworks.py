@@ -39,7 +39,7 @@ def test_a_long_wrapper_gives_way_to_its_cause():
 HOST = """
 import gc, logging, os, sys, warnings
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-import feast, mlflow, darwo
+import feast, mlflow, darwo, darwo.api.train
 del os.environ["MLFLOW_DISABLE_TELEMETRY"]
 
 def settings():
@@ -47,7 +47,7 @@ def settings():
     return (
         {name: value for name, value in os.environ.items() if "MLFLOW" in name or "GUARD" in name},
         [(logger.level, logger.handlers[:]) for logger in loggers],
-        (gc.get_threshold(), warnings.showwarning, mlflow.get_tracking_uri()),
+        (gc.get_threshold(), warnings.showwarning, warnings.filters[:], mlflow.get_tracking_uri()),
     )
 
 create_run, switches = mlflow.MlflowClient.create_run, set()
@@ -77,4 +77,5 @@ def test_the_python_functions_leave_the_process_as_they_found_it(tmp_path):
     ended = subprocess.run(command, cwd=tmp_path, env=kept, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     assert "the host's own" in ended.stderr
+    assert ended.stderr.count("Warning:") == 1, ended.stderr
     assert {path.name for path in tmp_path.iterdir()} == {".darwo", "log.parquet"}

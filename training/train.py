@@ -1,5 +1,7 @@
 """One training: from a log to a registered challenger."""
 
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,9 +23,9 @@ from darwo.settings.file import overridden
 from darwo.settings.schema import Settings
 from darwo.tables.sources import Source, shown
 from darwo.training import runs
-from darwo.training.dataset import load_dataset
+from darwo.training.dataset import Dataset, load_dataset
 from darwo.training.fit import fit_or_advise
-from darwo.training.policies import PAPERS, check_name
+from darwo.training.policies import PAPERS, Regression, check_name, load_policies
 from darwo.training.problem import Problem
 from darwo.training.today import SegmentToday
 from darwo.training.weight_only.features import fit_and_publish
@@ -76,18 +78,19 @@ def train(
         tracking=registry.tracking,
     )
     problem = dataset.problem(settings)
-    with progress.step("Fitting and calibrating"):
-        fitted, later = fit_or_advise(problem, settings.policy), problem.on(dataset.holdout)
-        model = problem.model(fitted.rule, settings.policy)
-        evaluation = judge(model, later.baseline)
-        regressors = [(model, evaluation, fitted.regression)]
-        few = problem.on(dataset.fit.thinned(_REFERENCE_IMPRESSIONS))
-        judges = Baseline(problem.today, dataset.holdout.thinned(_REFERENCE_IMPRESSIONS))
-        for policy in (name for name in _REFERENCES if name != settings.policy):
-            reference = fit_or_advise(few, policy)
-            own = few.model(reference.rule, policy)
-            regressors.append((own, judge(own, judges), reference.regression))
-    weight_only, without_candidates, r2 = fit_and_publish(project, dataset, problem)
+    load_policies()
+    # The policy's kernels release the GIL, and Feast's work mostly holds it, so they share well.
+    # Feast changes the process's warning filters when it is imported, and this undoes that.
+    with (
+        progress.step("Fitting, and building features in Feast"),
+        warnings.catch_warnings(),
+        ThreadPoolExecutor(1) as beside,
+    ):
+        fitting = beside.submit(_fit_with_references, problem, dataset)
+        weight_only, without_candidates, r2 = fit_and_publish(
+            project, dataset, problem, once=fitting.result
+        )
+    (model, evaluation, _), *_ = regressors = fitting.result()
     model = replace(model, weight_only=weight_only)
     failures = gate_failures(evaluation, model.goal, settings)
 
@@ -119,6 +122,24 @@ def train(
         kept_from_champion=kept,
         notes=[*dataset.notes, *_out_of_reach(problem, model)],
     )
+
+
+def _fit_with_references(
+    problem: Problem, dataset: Dataset
+) -> list[tuple[Model, Evaluation, Regression | None]]:
+    """The policy that the settings name, and then the references, each fitted and judged."""
+
+    def judged(
+        on: Problem, policy: str, later: Baseline
+    ) -> tuple[Model, Evaluation, Regression | None]:
+        fitted = fit_or_advise(on, policy)
+        model = on.model(fitted.rule, policy)
+        return model, judge(model, later), fitted.regression
+
+    own = judged(problem, problem.settings.policy, problem.on(dataset.holdout).baseline)
+    few = problem.on(dataset.fit.thinned(_REFERENCE_IMPRESSIONS))
+    judges = Baseline(problem.today, dataset.holdout.thinned(_REFERENCE_IMPRESSIONS))
+    return [own, *(judged(few, name, judges) for name in _REFERENCES if name != own[0].policy)]
 
 
 def _out_of_reach(problem: Problem, model: Model) -> list[str]:

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 _DISCREET = {
@@ -29,6 +30,8 @@ _FOR_COMMANDS = {
     "PGCONNECT_TIMEOUT": "10",
     # Feast has typeguard recompile its classes on import, which takes longer than all the rest.
     "TYPEGUARD_DISABLE": "1",
+    # darwo's matrices are small, and idle BLAS threads spin on the cores that its own would use.
+    "OPENBLAS_NUM_THREADS": "1",
 }
 
 _YOUNG_OBJECTS = 20_000
@@ -58,9 +61,22 @@ def prepare() -> None:
         warnings.showwarning = _show_unless_deprecation
     # The frameworks import a million objects that stay. By default Python walks them over and
     # over, and once more on exit.
-    gc.set_threshold(_YOUNG_OBJECTS, 20, 20)
+    gc.set_threshold(_YOUNG_OBJECTS, 100, 20)
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)
+
+
+def load_xgboost_alone() -> None:
+    """For a command that trains boosters: half a second sooner, without XGBoost's estimators.
+
+    XGBoost imports scikit-learn for those wherever it can, and is made to work without.
+    """
+    if "sklearn" not in sys.modules:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        try:
+            import_module("xgboost")
+        finally:
+            del sys.modules["sklearn"]
 
 
 def _show_unless_deprecation(

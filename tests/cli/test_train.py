@@ -7,6 +7,9 @@ from msgspec.structs import replace
 
 import darwo
 from benchmarks.segments import log_of
+from darwo.evaluation.lifts import Evaluation, Lift, SegmentChange
+from darwo.evaluation.wording import segments_shown
+from darwo.ranking.measures import MEASURES, Goal
 from darwo.registry.models import Registry
 from darwo.simulation.traffic import simulate
 from darwo.tables.write import write_table
@@ -55,6 +58,26 @@ def test_a_retraining_keeps_the_champions_policy_and_goal_unless_told(cli, proje
     told = trained("--max-gmv-loss", "unset", "--kl-budget", "unset", "--policy", "fixed")
     assert (told["policy"], told["goal"]["max_gmv_loss"]) == ("fixed", None)
     assert told["kl_budget"] != 0.4
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+def test_what_is_kept_from_the_champion_is_said(cli, project, log, command):
+    champion = plain_model(goal=Goal(max_purchase_loss=2.0, max_gmv_loss=3.0))
+    Registry(project).crown(register(project, champion))
+    printed = cli(command, log, "--max-gmv-loss", 5, "--project", project.root).stdout
+    policy = ", policy = fixed" if command == "train" else ""
+    assert f"\nKept from the champion: max_purchase_loss = 2.0{policy}.\n" in printed
+
+
+def test_only_the_largest_segments_are_shown():
+    lifts = {measure.name: Lift(1, 0, 2) for measure in MEASURES}
+    segments = tuple(
+        SegmentChange(**lifts, placement="", marketplace=str(i), impressions=99 - i)
+        for i in range(17)
+    )
+    many, few = (Evaluation(**lifts, impressions=999, segments=segments[:n]) for n in (17, 16))
+    assert segments_shown(many) == (segments[:16], ["--json has all 17 segments."])
+    assert segments_shown(few) == (segments[:16], [])
 
 
 def test_a_frame_becomes_a_champion_with_no_shell(project):

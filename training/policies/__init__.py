@@ -5,7 +5,7 @@ from importlib import import_module
 from weakref import WeakKeyDictionary
 
 from darwo.errors import InputError
-from darwo.ranking.model import Rule
+from darwo.ranking.model import Floats, Rule
 from darwo.training.problem import Problem
 
 POLICIES = (
@@ -33,6 +33,12 @@ class Regression:
     """In XGBoost's .ubj format."""
 
 
+def r_squared(labels: Floats, predicted: Floats) -> float:
+    """Labels that do not vary leave nothing to explain, and give 0."""
+    spread = labels.var()
+    return float(1 - ((labels - predicted) ** 2).mean() / spread) if spread > 0 else 0.0
+
+
 @dataclass(frozen=True)
 class Fitted:
     rule: Rule
@@ -45,6 +51,12 @@ _fitted: WeakKeyDictionary[Problem, dict[str, Fitted]] = WeakKeyDictionary()
 def check_name(policy: str) -> None:
     if policy not in POLICIES:
         raise InputError(f"There is no policy {policy!r}. Choose from {', '.join(POLICIES)}.")
+
+
+def load_policies() -> None:
+    """Before fitting beside other work: two threads that import at once can deadlock."""
+    for policy in POLICIES:
+        import_module(f"{__name__}.{policy}")
 
 
 def fit_policy(problem: Problem, policy: str) -> Fitted:

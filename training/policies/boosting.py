@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 import xgboost as xgb
-from sklearn.metrics import r2_score
 
 from darwo.ranking.model import Floats, Forest
-from darwo.training.policies import Regression
+from darwo.training.policies import Regression, r_squared
 
 # One thread gives the same trees on every machine.
 _USUAL = {"nthread": 1, "max_bin": 64, "learning_rate": 0.15, "min_child_weight": 20}
@@ -20,7 +19,7 @@ def boost(
     parameters, examples = _USUAL | chosen, xgb.DMatrix(inputs, labels, nthread=1)
     booster = xgb.train(parameters, examples, rounds)
     tracked = parameters | {"rounds": rounds, "examples": len(labels)}
-    r2 = float(r2_score(labels, booster.predict(examples)))
+    r2 = r_squared(labels, booster.predict(examples))
     regression = Regression(name, tracked, r2, bytes(booster.save_raw("ubj")))
     return _flatten(booster, chosen["max_depth"]), regression
 

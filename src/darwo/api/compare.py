@@ -18,7 +18,7 @@ from darwo.errors import DarwoError
 from darwo.evaluation.evidence import FEWEST_PURCHASES
 from darwo.evaluation.judging import FEWEST_IN_SEGMENT
 from darwo.evaluation.lifts import lift_rows
-from darwo.evaluation.wording import changes_table, with_margin
+from darwo.evaluation.wording import changes_table, segments_shown, with_margin
 from darwo.project import Folder, Project
 from darwo.ranking.measures import MEASURES, Objective
 from darwo.ranking.model import Model
@@ -35,9 +35,9 @@ from darwo.results import Result
 from darwo.settings.file import overridden
 from darwo.tables.sources import Source
 from darwo.training.dataset import load_dataset
+from darwo.training.policies import load_policies
 from darwo.training.train import kept_settings, models_in_service
 
-_MOST_SEGMENTS_SHOWN = 12
 _log = logging.getLogger("darwo")
 
 
@@ -65,10 +65,10 @@ class PolicyComparison(Report, Result):
         yield from (why for why in self.out_of_reach.values() if why not in verdict.details)
         reach = headroom(self.policies, self.featured)
         yield f"\n{reach}\n" if reach else ""
-        if segments := featured.segments[:_MOST_SEGMENTS_SHOWN]:
+        segments, hidden = segments_shown(featured)
+        if segments:
             yield changes_table(f"{featured.policy}, in", ((one.name, one) for one in segments))
-            hidden = len(featured.segments) > len(segments)
-            yield f"--json has all {len(featured.segments)} segments.\n" if hidden else ""
+            yield from (*hidden, "")
         choices = self.objectives
         yield changes_table(f"{choices[0].policy}, for the", ((one.name, one) for one in choices))
         yield f"\n{self.basis}"
@@ -154,7 +154,7 @@ def compare(
     champion, serving = _in_service(opened)
     kept = kept_settings(champion.model if champion else None, opened.settings)
     kept.pop("policy", None)
-    settings = overridden(opened.settings, **kept)
+    settings, tracking = overridden(opened.settings, **kept), Tracking(opened)
     dataset = load_dataset(
         log,
         settings,
@@ -162,10 +162,12 @@ def compare(
         outcomes=outcomes,
         since=since,
         serving=serving,
-        tracking=Tracking(opened),
+        tracking=tracking,
     )
     reading = {"outcomes": outcomes, "since": since, "scheduler": scheduler, "project": project}
-    report = build_report(Backtest(dataset, settings, champion), Shipping(log, goal | reading))
+    load_policies()
+    with tracking.opening():
+        report = build_report(Backtest(dataset, settings, champion), Shipping(log, goal | reading))
     with progress.step("Writing the report"):
         write_page(
             page,
@@ -178,7 +180,7 @@ def compare(
             charts=charts,
         )
         try:
-            run_id = track_comparison(opened, report, page)
+            run_id = track_comparison(tracking, report, page)
         except DarwoError as error:
             _log.warning("The report was not logged. %s", error)
             run_id = None

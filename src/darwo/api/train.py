@@ -19,7 +19,6 @@ from darwo.tables.sources import Source
 from darwo.training import train as training
 
 _OFTEN = 0.2
-_MOST_SEGMENTS_SHOWN = 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,12 +35,11 @@ class Training(Result, training.Trained):
         yield from describe_kept(self.kept_from_champion)
         yield from describe_today(self.today)
         yield f"\nAgainst it, on {held_out.impressions:,} later impressions, with 95% intervals:\n"
-        segments = [(f"  {one.name}", one) for one in held_out.segments[:_MOST_SEGMENTS_SHOWN]]
+        shown, hidden = wording.segments_shown(held_out)
+        segments = [(f"  {one.name}", one) for one in shown]
         weight_only = [(f"/weight, {known}", one) for known, one in self.without_candidates.items()]
         yield wording.changes_table("", [("/rerank", held_out), *segments, *weight_only])
-        if len(held_out.segments) > len(segments):
-            yield f"--json has all {len(held_out.segments)} segments."
-        yield ""
+        yield from (*hidden, "")
         yield from self._remarks()
         yield from self.notes
         yield from wording.basis(self.model.correction, self.if_adverse)

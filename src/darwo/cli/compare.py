@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from darwo import frameworks
 from darwo.cli.shared import (
     JsonOption,
     KlBudgetOption,
@@ -44,6 +45,7 @@ def command(
 
     Example: darwo compare log.parquet --out report.html --max-purchase-loss 0.5
     """
+    frameworks.load_xgboost_alone()
     from darwo.api.compare import compare
 
     compared = compare(

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from darwo import frameworks
 from darwo.cli.shared import (
     JsonOption,
     KlBudgetOption,
@@ -46,6 +47,7 @@ def command(
 
     Example: darwo train log.parquet --policy priced --max-purchase-loss 0.5
     """
+    frameworks.load_xgboost_alone()
     from darwo.api.train import train
 
     trained = train(

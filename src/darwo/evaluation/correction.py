@@ -7,7 +7,6 @@ not call for stays near zero, and an honest ptr is left alone, while a real erro
 import math
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 from scipy.special import softmax
 
 from darwo.evaluation.design import Term, steepness
@@ -27,6 +26,9 @@ ADVERSE_LOSS = 10
 
 def correction_of(evidence: Evidence, today: Model) -> Correction:
     """`today` gives the slot weights that the evidence was gathered with."""
+    # Slow to import, and the commands that only judge a model never come here.
+    from scipy.optimize import isotonic_regression
+
     found = dict(zip(evidence.terms, posterior_mean(evidence).tolist(), strict=True))
 
     def shifts(kind: str) -> dict[str, list[float]]:

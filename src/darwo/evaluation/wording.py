@@ -6,10 +6,12 @@ from rich.table import Table
 
 from darwo.evaluation.correction import ADVERSE_LOSS
 from darwo.evaluation.evidence import FEWEST_PURCHASES
-from darwo.evaluation.lifts import Change, Lift
+from darwo.evaluation.lifts import Change, Evaluation, Lift, SegmentChange
 from darwo.ranking.measures import MEASURES, Measure
 from darwo.ranking.model import Correction
 from darwo.results import table
+
+MOST_SEGMENTS_SHOWN = 16
 
 
 def with_margin(lift: Lift) -> str:
@@ -20,6 +22,12 @@ def changes_table(heading: str, rows: Iterable[tuple[str, Change]]) -> Table:
     """A named row for each change, with half of each 95% interval."""
     cells = ([name, *(with_margin(change.of(one)) for one in MEASURES)] for name, change in rows)
     return table([heading, *(measure.label for measure in MEASURES)], cells)
+
+
+def segments_shown(evaluation: Evaluation) -> tuple[tuple[SegmentChange, ...], list[str]]:
+    """The largest few, and a line on where to find the others if there are any."""
+    shown, count = evaluation.segments[:MOST_SEGMENTS_SHOWN], len(evaluation.segments)
+    return shown, [f"--json has all {count} segments."] * (count > len(shown))
 
 
 def in_words(change: Change, measures: Iterable[Measure] = MEASURES) -> str:

@@ -3,7 +3,9 @@
 import os
 import shlex
 import time
+import warnings
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,6 +76,18 @@ class Tracking:
 
             self._servers_are_filled  # noqa: B018 - It raises at once where MLflow would wait.
             return MlflowClient(own.tracking_uri if own else self.uri, self.registry_uri)
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """Loads the embedded MLflow beside the work inside, which must not use it or import.
+
+        A failure is left for the first real use to report.
+        """
+        # Neither the environment nor the warning filters are safe to change from two threads.
+        with discreetly(), warnings.catch_warnings(), ThreadPoolExecutor(1) as beside:
+            if self.embedded:
+                beside.submit(lambda: self.client)
+            yield
 
     @cached_property
     def _servers_are_filled(self) -> bool:

@@ -4,13 +4,12 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from darwo.project import Project
 from darwo.registry.tracking import Tracking
 from darwo.report.report import Report
 from darwo.training.runs import lift_metrics, log_results
 
 
-def track_comparison(project: Project, report: Report, page: Path) -> str:
+def track_comparison(tracking: Tracking, report: Report, page: Path) -> str:
     """The id of a new run, which holds the page too. Unnamed lifts are the featured policy's."""
     params = {
         "fingerprint": report.log.fingerprint,
@@ -28,7 +27,7 @@ def track_comparison(project: Project, report: Report, page: Path) -> str:
     for choice in report.objectives:
         metrics |= lift_metrics(choice, f"most_{choice.maximize}.")
     tags = {"mlflow.note.content": report.verdict.headline}
-    with Tracking(project).run("compare", params=params, tags=tags) as run:
+    with tracking.run("compare", params=params, tags=tags) as run:
         run.log(metrics=metrics)
         log_results(run, report.featured_result, {}, {})
         run.log_file(page)
