@@ -16,7 +16,7 @@ from darwo.registry.study_rounds import PARENT_TAG, show_rounds
 from darwo.registry.tracking import Run, Tracking
 from darwo.settings.schema import Settings
 from darwo.training.afa.steps import Steps
-from darwo.training.afa.study import Entry, asking, telling
+from darwo.training.afa.study import Entry, ask_records, tell_records
 
 PLAN = Plan(bounds={"quality": (0.2, 0.6)}, control={"quality": 0.55}, max_ctr_loss=1.0)
 LIFTS = {"scale": 2.0, "scale_se": 0.1, "ctr": -0.4, "ctr_se": 0.2}
@@ -61,8 +61,8 @@ def one_round(studies, name):
     study = studies.start(name, PLAN)
     first = [{"quality": 0.5}, {"quality": 0.4}]
     entries = [Entry("row", f"{name}-{arm}", None, LIFTS) for arm in (1, 2)]
-    study, _ = studies.extend(study, lambda s: [] if s.records else asking(s, chosen=first))
-    study, _ = studies.extend(study, lambda s: telling(s, entries))
+    study, _ = studies.extend(study, lambda s: [] if s.records else ask_records(s, chosen=first))
+    study, _ = studies.extend(study, lambda s: tell_records(s, entries))
     show_rounds(studies, study, None)
 
 
@@ -101,14 +101,14 @@ def test_a_write_whose_reply_is_lost_is_not_made_twice(studies):
         raise ConnectionError
 
     study = studies.start("filter", PLAN)
-    interrupted(studies, 1, lose_reply).extend(study, lambda s: asking(s, 1, more=True))
+    interrupted(studies, 1, lose_reply).extend(study, lambda s: ask_records(s, 1, more=True))
     assert len(studies.open().arms()) == 1
 
 
 def test_a_step_decided_on_a_stale_study_is_decided_again(studies):
     stale = studies.start("filter", PLAN)
-    studies.extend(stale, lambda s: asking(s, 2))
-    study, changed = studies.extend(stale, lambda s: asking(s, 3))
+    studies.extend(stale, lambda s: ask_records(s, 2))
+    study, changed = studies.extend(stale, lambda s: ask_records(s, 3))
     assert (len(study.arms()), changed) == (2, False)
 
 
@@ -116,7 +116,7 @@ def test_a_failed_write_is_an_error(studies):
     study = studies.start("filter", PLAN)
     studies.delete_run(study.run_id)
     with pytest.raises(StoreError):
-        studies.extend(study, asking)
+        studies.extend(study, ask_records)
 
 
 def test_people_on_several_machines_share_a_tracking_server(mlflow_server, monkeypatch, tmp_path):
@@ -151,8 +151,10 @@ def test_a_figure_that_cannot_be_stored_costs_no_results_and_comes_later(studies
         raise StoreError("The disk is full.")
 
     drawn = []
-    study, _ = studies.extend(studies.start("filter", PLAN), asking)
-    study, _ = studies.extend(study, lambda s: telling(s, [Entry("row", "filter-1", None, LIFTS)]))
+    study, _ = studies.extend(studies.start("filter", PLAN), ask_records)
+    study, _ = studies.extend(
+        study, lambda s: tell_records(s, [Entry("row", "filter-1", None, LIFTS)])
+    )
     show_rounds(studies, study, full_disk)
     assert "The study is stored" in caplog.text
     for _ in range(2):
@@ -180,7 +182,7 @@ def test_a_study_of_format_1_opens_and_goes_on(studies):
     told, dropped, _ = study.arms()
     assert (told.lifts, told.corrections, told.forced, dropped.state) == (LIFTS, 1, True, "dropped")
     assert study.split().arms == {"control": {"quality": 0.55}, "spring-3": {"quality": 0.45}}
-    assert asking(study, chosen=[{"quality": 0.3}]) == [Asked(4, 2, {"quality": 0.3})]
+    assert ask_records(study, chosen=[{"quality": 0.3}]) == [Asked(4, 2, {"quality": 0.3})]
 
 
 def test_a_study_of_format_1_can_be_widened_and_then_has_format_2(studies):

@@ -12,7 +12,7 @@ from darwo.experiments.export import Export
 from darwo.experiments.intervals import NORMAL_REACH
 from darwo.experiments.metrics import METRICS, REQUIRED_METRICS
 from darwo.registry.study import CONTROL, Lifts, Plan, Thresholds
-from darwo.training.afa.study import Entry, same
+from darwo.training.afa.study import Entry, nearly_equal
 
 LEAST_ERROR = 1e-6
 
@@ -21,7 +21,7 @@ def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry],
     export, thresholds = _with_thresholds(export, plan)
     rows = export.rows
     if design.control is None:
-        like_control = (arm for arm, ran in thresholds.items() if same(ran, plan.control))
+        like_control = (arm for arm, ran in thresholds.items() if nearly_equal(ran, plan.control))
         named = (arm for arm in rows["arm"].unique() if arm.casefold() == CONTROL)
         design = replace(design, control=next(named, None) or next(like_control, None))
     comparison = compare_arms(export, replace(design, first_as_control=False))
@@ -33,7 +33,7 @@ def entries_of(export: Export, plan: Plan, design: Design) -> tuple[list[Entry],
             "totals in every marketplace that the control has."
         )
     for control in overall["control"].unique():
-        if not same(thresholds.get(control, plan.control), plan.control):
+        if not nearly_equal(thresholds.get(control, plan.control), plan.control):
             raise InputError(
                 f"{export.place(first_rows[control])}: the control ran {thresholds[control]}, but "
                 f"this study's is {plan.control}. Start another study for another control."

@@ -47,7 +47,7 @@ def _checked(
     control: Mapping[str, float] | None,
     today: Thresholds,
 ) -> tuple[Bounds, Thresholds]:
-    """Before the log is read, which is slow."""
+    """Checks the arguments first, since reading the log is slow."""
     if not isinstance(bounds, Mapping | None):
         raise InputError(
             f"bounds is {bounds!r}. Give some like {{'quality': (0.2, 0.6)}}, or None."

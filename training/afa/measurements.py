@@ -23,7 +23,7 @@ class Measurements:
         self.size = float(self.root_mean_square(np.hypot(self.lifts, self.errors)))
 
     def root_mean_square(self, values: Array) -> Array:
-        """Over the arms, among which an unusually noisy arm counts for little."""
+        """Over the arms, weighted so that an unusually noisy one counts for little."""
         weights = np.maximum(self.errors, self.typical_error) ** -2
         return np.sqrt(np.average(np.square(values), axis=-1, weights=weights))
 

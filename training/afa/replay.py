@@ -137,7 +137,7 @@ class _Replayer:
 
 
 def _metrics(totals: Array) -> Array:
-    """Along a new first axis, in the order of the lifts of `ReplayedLifts`."""
+    """The metrics from their totals, along a new first axis, in `ReplayedLifts`' order."""
     ads, ptr, scored, quality, purchases, revenue = np.moveaxis(totals, -1, 0)
     return np.array(
         [ads, _ratio(quality, scored), revenue, *_ratio(np.array([ptr, purchases]), ads)]

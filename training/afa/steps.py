@@ -19,7 +19,14 @@ from darwo.registry.tracking import Tracking
 from darwo.tables.sources import Source
 from darwo.training.afa.entries import entries_of
 from darwo.training.afa.results import Recommendation
-from darwo.training.afa.study import asking, dropping, new_tuner, telling, tuner_of, widening
+from darwo.training.afa.study import (
+    ask_records,
+    drop_records,
+    new_tuner,
+    tell_records,
+    tuner_of,
+    widen_records,
+)
 
 
 class Steps:
@@ -53,24 +60,24 @@ class Steps:
     def ask(
         self, total: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
     ) -> bool:
-        return self._take(lambda study: asking(study, total, chosen, more))
+        return self._take(lambda study: ask_records(study, total, chosen, more))
 
     def tell(
         self, export: Export, design: Design, correct: bool = False, force: bool = False
     ) -> tuple[bool, ABComparison]:
         entries, comparison = entries_of(export, self.study.plan, design)
-        return self._take(lambda study: telling(study, entries, correct, force)), comparison
+        return self._take(lambda study: tell_records(study, entries, correct, force)), comparison
 
     def drop(self, names: Sequence[str]) -> bool:
-        return self._take(lambda study: dropping(study, names))
+        return self._take(lambda study: drop_records(study, names))
 
     def widen(self, bounds: Bounds) -> bool:
-        return self._take(lambda study: widening(study, bounds))
+        return self._take(lambda study: widen_records(study, bounds))
 
     def recommend(self) -> Recommendation:
         return tuner_of(self.study).recommend()
 
-    def sequel(self) -> dict[str, Any]:
+    def next_plan_fields(self) -> dict[str, Any]:
         """The fields of a later study's plan. Its results start afresh, since markets drift."""
         control = self.recommend().thresholds
         return msgspec.structs.asdict(self.study.plan) | {

@@ -78,7 +78,7 @@ def tuner_of(study: Study, last_round: float = math.inf) -> Tuner:
     return tuner
 
 
-def asking(
+def ask_records(
     study: Study, total: int | None = None, chosen: Sequence[Thresholds] = (), more: bool = False
 ) -> list[Record]:
     """New arms: those `chosen`, and suggestions up to `total` unless some are pending already.
@@ -89,9 +89,9 @@ def asking(
     pending = [arm.thresholds for arm in study.arms("pending")]
     new: list[Thresholds] = []
     for thresholds in map(tuner.space.check, chosen):
-        if same(thresholds, study.plan.control):
+        if nearly_equal(thresholds, study.plan.control):
             raise InputError("That arm is the control, which runs in every round. Choose another.")
-        if not any(same(thresholds, other) for other in pending + new):
+        if not any(nearly_equal(thresholds, other) for other in pending + new):
             new.append(thresholds)
     if more or not pending:
         usual = 1 if tuner.rounds or pending else FIRST_ROUND_ARMS
@@ -113,7 +113,7 @@ def asking(
     return [Asked(first + index, number, thresholds) for index, thresholds in enumerate(new)]
 
 
-def telling(
+def tell_records(
     study: Study, entries: Sequence[Entry], correct: bool = False, force: bool = False
 ) -> list[Record]:
     """The results that are not stored yet. Arms that were never asked for join the study."""
@@ -138,7 +138,7 @@ def telling(
     return records
 
 
-def dropping(study: Study, names: Sequence[str]) -> list[Record]:
+def drop_records(study: Study, names: Sequence[str]) -> list[Record]:
     arms = {arm.name: arm for arm in study.arms()}
     for name in names:
         if name not in arms:
@@ -148,12 +148,12 @@ def dropping(study: Study, names: Sequence[str]) -> list[Record]:
     ]
 
 
-def widening(study: Study, bounds: Bounds) -> list[Record]:
+def widen_records(study: Study, bounds: Bounds) -> list[Record]:
     wider = new_tuner(study.plan).space.widened(bounds).bounds
     return [] if wider == study.plan.bounds else [Widened(wider)]
 
 
-def same(one: dict[str, float], other: dict[str, float]) -> bool:
+def nearly_equal(one: dict[str, float], other: dict[str, float]) -> bool:
     """Equal but for the last digits, which sums in another order or a spreadsheet may change."""
     return one.keys() == other.keys() and all(
         math.isclose(one[name], other[name], rel_tol=SINGLE_PRECISION, abs_tol=1e-9) for name in one
@@ -163,12 +163,12 @@ def same(one: dict[str, float], other: dict[str, float]) -> bool:
 def _is_new(arm: Arm, entry: Entry, correct: bool) -> bool:
     if arm.state != "told":
         return arm.state == "pending" or correct
-    if not same(arm.lifts, entry.lifts) and not correct:
+    if not nearly_equal(arm.lifts, entry.lifts) and not correct:
         raise RefusedError(
             f"{entry.where}: {arm.name} has other results already. Add --correct to replace "
             "them. If this is a second run of its thresholds, ask for it with `tune ask --arm`."
         )
-    return not same(arm.lifts, entry.lifts)
+    return not nearly_equal(arm.lifts, entry.lifts)
 
 
 def _matched(study: Study, entries: Sequence[Entry]) -> list[tuple[Arm | None, Entry]]:
@@ -195,7 +195,7 @@ def _arm_of(study: Study, entry: Entry, taken: dict[int, Entry]) -> Arm | None:
                 raise InputError(
                     f"{arm.name} has results in {taken[arm.number].where} too. Keep one."
                 )
-            if entry.thresholds and not same(entry.thresholds, arm.thresholds):
+            if entry.thresholds and not nearly_equal(entry.thresholds, arm.thresholds):
                 raise InputError(
                     f"{arm.name} is {arm.thresholds}, not {entry.thresholds}. If other thresholds "
                     "ran, give the arm another name in the file, and `tune drop` this one."
@@ -211,7 +211,7 @@ def _arm_of(study: Study, entry: Entry, taken: dict[int, Entry]) -> Arm | None:
     alike = [
         arm
         for arm in study.arms("pending") + study.arms("told")[::-1] + study.arms("dropped")
-        if same(arm.thresholds, entry.thresholds) and arm.number not in taken
+        if nearly_equal(arm.thresholds, entry.thresholds) and arm.number not in taken
     ]
-    repeated = [arm for arm in alike if same(arm.lifts, entry.lifts)]
+    repeated = [arm for arm in alike if nearly_equal(arm.lifts, entry.lifts)]
     return next(iter(repeated + [arm for arm in alike if arm.state != "dropped"]), None)

@@ -87,7 +87,11 @@ def start(
     from darwo.training.afa.study import FIRST_ROUND_ARMS, tuner_of
 
     opened = open_project(project)
-    fields = Steps.resume(opened, earlier).sequel() if earlier else {"bounds": {}, "control": {}}
+    fields = (
+        Steps.resume(opened, earlier).next_plan_fields()
+        if earlier
+        else {"bounds": {}, "control": {}}
+    )
     fields["bounds"] |= ranges(threshold, "quality")
     fields["control"] |= numbers("--control", control, next(iter(fields["bounds"]), "quality"))
     given = {

@@ -104,8 +104,8 @@ def without_repeats(units: Units) -> Units:
     # In a log of events, most users with an outcome and several rows have rows that differ.
     outcomes = [name for name in units.totals if name in OUTCOMES] or units.totals
     active = (rows[outcomes] != 0).any(axis=1).to_numpy()
-    telling = (np.bincount(key, active) > 0) & (sizes > 1)
-    if not telling.any() or only_copies[telling].mean() < 0.9:
+    informative = (np.bincount(key, active) > 0) & (sizes > 1)
+    if not informative.any() or only_copies[informative].mean() < 0.9:
         return units
     frequencies = np.bincount(values[active]) / active.sum()
     export.refuse(

@@ -1,4 +1,4 @@
-"""What the user knows of a test, and its results do not say."""
+"""A test's design: the control, the planned shares, and how to read its rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

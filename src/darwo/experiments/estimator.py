@@ -143,7 +143,7 @@ class _Sides:
         return squares.reshape(-1, 2)
 
     def _exposure(self, metric: str, measured: np.ndarray) -> Floats:
-        """How much each user does, against a usual week. The design effect grows in step (Kish)."""
+        """A user's activity against a usual week's: the cluster size in Kish's design effect."""
         top, bottom = self.units.metrics[metric]
         totals = {name: self.plain_sum(sums).sum(axis=1) for name, sums in self.sums.items()}
         exposure: Floats = np.maximum(self.pairs["days"].to_numpy() / WEEK, 1)

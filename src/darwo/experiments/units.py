@@ -53,7 +53,7 @@ class Units:
 
     @property
     def counted(self) -> str:
-        """What says how the traffic was split, in the words of the report."""
+        """What the sample ratio test counts, such as users or queries."""
         if self.basis == "users":
             return "users"
         if self.summarised:

@@ -16,7 +16,7 @@ from darwo.tables import chunks, scratch, survey, workers
 from darwo.tables.columns import Wanted
 from darwo.tables.findings import NO_ROWS, Fault, Findings, counted
 from darwo.tables.listing import list_files
-from darwo.tables.marketplaces import marketplace_problems
+from darwo.tables.marketplaces import marketplace_faults
 from darwo.tables.orders import Orders
 from darwo.tables.parquet import latest_in_footer
 from darwo.tables.partitions import Function, ReadingPlan, Scanned, scan, scan_bucket
@@ -162,7 +162,7 @@ class Log:
             remedy = f"Give at least {FEWEST_IMPRESSIONS}, and a few thousand to pass the gate."
             findings.add_file(Fault(what, remedy), None)
         if levels and not self.findings.faulty:
-            for problem in marketplace_problems(levels, settings):
+            for problem in marketplace_faults(levels, settings):
                 findings.add_file(problem, None)
         return findings
 

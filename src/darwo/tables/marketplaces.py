@@ -21,7 +21,7 @@ def price_levels(part: Impressions) -> pa.Table:
     return pa.table({"marketplace": part.marketplace, "price": mean})
 
 
-def marketplace_problems(levels: Sequence[pa.Table], settings: Settings) -> Iterator[Fault]:
+def marketplace_faults(levels: Sequence[pa.Table], settings: Settings) -> Iterator[Fault]:
     groups = pa.concat_tables(levels).to_pandas().groupby("marketplace")["price"]
     counts, medians = groups.size(), groups.median()
     yield from _unknown_names(set(counts.index), settings)

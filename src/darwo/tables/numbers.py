@@ -10,7 +10,7 @@ from darwo.ranking.model import Floats
 from darwo.tables.cells import marked, whole
 from darwo.tables.findings import Fault, Mask
 
-Problems = dict[Fault, Mask]
+RowsByFault = dict[Fault, Mask]
 
 NOT_A_NUMBER = Fault("is not a number", "Write the number alone, with no unit or text.")
 _AMBIGUOUS = Fault(
@@ -41,7 +41,7 @@ def decimal_mark(columns: Iterable[pa.ChunkedArray], delimiter: str | None) -> s
     return None
 
 
-def numbers(cells: pa.Array, mark: str | None, percent: str | None) -> tuple[Floats, Problems]:
+def numbers(cells: pa.Array, mark: str | None, percent: str | None) -> tuple[Floats, RowsByFault]:
     """NaN stands for an empty cell. A `%` is replaced by the exponent `percent`, if allowed."""
     if cells.type == pa.float32():
         from darwo.tables.kernels import widened
@@ -54,20 +54,20 @@ def numbers(cells: pa.Array, mark: str | None, percent: str | None) -> tuple[Flo
     return floats(cells), {}
 
 
-def _parsed(text: pa.Array, mark: str | None, percent: str | None) -> tuple[Floats, Problems]:
+def _parsed(text: pa.Array, mark: str | None, percent: str | None) -> tuple[Floats, RowsByFault]:
     if mark == ".":
         with suppress(pa.ArrowInvalid):
             floats(text.slice(0, 100))  # Arrow is slow to fail on a whole column.
             return floats(text), {}
     coded = text.fill_null("").dictionary_encode()
-    values, problems = _parsed_distinct(coded.dictionary, mark, percent)
+    values, faults = _parsed_distinct(coded.dictionary, mark, percent)
     codes = coded.indices.to_numpy()
-    return values[codes], {problem: mask[codes] for problem, mask in problems.items()}
+    return values[codes], {fault: mask[codes] for fault, mask in faults.items()}
 
 
 def _parsed_distinct(
     text: pa.Array, mark: str | None, percent: str | None
-) -> tuple[Floats, Problems]:
+) -> tuple[Floats, RowsByFault]:
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
     point, comma = _matching(text, _WITH_POINT), _matching(text, _WITH_COMMA)
     either = point & comma & _matching(text, "[.,]")

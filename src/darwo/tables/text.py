@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from darwo.ranking.columns import Column
 from darwo.tables.cells import marked
 from darwo.tables.findings import Fault
-from darwo.tables.numbers import NULL_WORDS, Problems, floats
+from darwo.tables.numbers import NULL_WORDS, RowsByFault, floats
 
 _ROUNDED_ID = Fault(
     "is a floating-point number, which cannot hold an id exactly", "Export it as text."
@@ -21,19 +21,21 @@ _LONG_FLOAT = r"^-?(9[1-9]\d{14}|[1-9]\d{16,})\.0$"
 _FLOAT = r"^(|-?(0|[1-9]\d*)(\.0+|\.\d*[1-9])?)$"
 
 
-def text_of(cells: pa.Array, column: Column, verbatim: bool = False) -> tuple[pa.Array, Problems]:
+def text_of(
+    cells: pa.Array, column: Column, verbatim: bool = False
+) -> tuple[pa.Array, RowsByFault]:
     """An empty cell is "". With `verbatim`, strings stay exactly as they are."""
     was_text = cells.type in (pa.string(), pa.binary())
-    text, problems = _spelt(cells)
+    text, faults = _spelt(cells)
     text = text.fill_null("") if text.null_count else text
     if was_text and not verbatim:
-        text, problems = _cleaned(text, keep_spaces=column.name in _KEEPS_SPACES)
+        text, faults = _cleaned(text, keep_spaces=column.name in _KEEPS_SPACES)
     if column.null_words:
         text = pc.if_else(pc.match_substring_regex(text, NULL_WORDS), "", text)
-    return text, problems
+    return text, faults
 
 
-def _spelt(cells: pa.Array) -> tuple[pa.Array, Problems]:
+def _spelt(cells: pa.Array) -> tuple[pa.Array, RowsByFault]:
     """Typed cells as a CSV export would show them."""
     if pa.types.is_floating(cells.type):
         # pandas makes floats of a column of integer ids as soon as one is missing.
@@ -54,7 +56,7 @@ def _spelt(cells: pa.Array) -> tuple[pa.Array, Problems]:
     return text, {}
 
 
-def _cleaned(text: pa.Array, keep_spaces: bool) -> tuple[pa.Array, Problems]:
+def _cleaned(text: pa.Array, keep_spaces: bool) -> tuple[pa.Array, RowsByFault]:
     """Undoes what an export does to typed cells: NULL, 100.0 for 100, True for true."""
     data = bytes(text.buffers()[2] or b"")
 
@@ -62,7 +64,7 @@ def _cleaned(text: pa.Array, keep_spaces: bool) -> tuple[pa.Array, Problems]:
         """Looking for a byte is far quicker than looking at each cell."""
         return any(character in data for character in characters)
 
-    problems = {}
+    faults = {}
     if holds(b" \t\r\n"):
         trimmed = pc.ascii_trim_whitespace(text)
         text = pc.if_else(pc.equal(trimmed, ""), "", text) if keep_spaces else trimmed
@@ -72,13 +74,13 @@ def _cleaned(text: pa.Array, keep_spaces: bool) -> tuple[pa.Array, Problems]:
     if holds(b".") and _all_match(text, f"{_FLOAT}|{_SCIENTIFIC}"):
         rounded.append(_LONG_FLOAT)
     if rounded:
-        problems[_ROUNDED_ID] = marked(pc.match_substring_regex(text, "|".join(rounded)))
+        faults[_ROUNDED_ID] = marked(pc.match_substring_regex(text, "|".join(rounded)))
     # Only where the whole column is of the kind: beside 1.10 or v2, 1.0 is a name.
     if _LONG_FLOAT in rounded:
         text = pc.replace_substring_regex(text, r"\.0+$", "")
     elif holds(b"TF") and _all_match(text, "(?i)^(|true|false)$"):
         text = pc.ascii_lower(text)
-    return text, problems
+    return text, faults
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:

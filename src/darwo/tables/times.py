@@ -10,7 +10,7 @@ from dateutil import parser
 
 from darwo.ranking.model import Floats
 from darwo.tables.findings import Fault
-from darwo.tables.numbers import NULL_WORDS, Problems, floats
+from darwo.tables.numbers import NULL_WORDS, RowsByFault, floats
 
 _NOT_A_TIME = Fault(
     "is not a time from 1970 to 2199",
@@ -41,7 +41,7 @@ def date_orders(cells: pa.Array) -> set[str]:
     return {order for order, day in places.items() if (pc.max(day.cast("int8")).as_py() or 0) > 12}
 
 
-def times(cells: pa.Array, order: str | None) -> tuple[Floats, Problems]:
+def times(cells: pa.Array, order: str | None) -> tuple[Floats, RowsByFault]:
     """NaN stands for an empty cell. A double holds every microsecond up to the year 2255."""
     early = np.zeros(len(cells), np.bool_)
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
@@ -65,8 +65,8 @@ def times(cells: pa.Array, order: str | None) -> tuple[Floats, Problems]:
 
 def valid_times(cells: pa.Array, order: str | None) -> Floats:
     """NaN where a time is missing or faulty."""
-    values, problems = times(cells, order)
-    return np.where(problems[_NOT_A_TIME] | problems[_AMBIGUOUS], np.nan, values)
+    values, faults = times(cells, order)
+    return np.where(faults[_NOT_A_TIME] | faults[_AMBIGUOUS], np.nan, values)
 
 
 def _from_count(counts: Floats) -> Floats:

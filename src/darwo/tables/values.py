@@ -13,7 +13,14 @@ from darwo.settings.reading import ReadingSettings
 from darwo.tables.cells import Cells, is_decision_log, marked, plain
 from darwo.tables.delimited import DELIMITER
 from darwo.tables.findings import Fault, Findings, Mask
-from darwo.tables.numbers import NOT_A_NUMBER, NULL_WORDS, Problems, decimal_mark, floats, numbers
+from darwo.tables.numbers import (
+    NOT_A_NUMBER,
+    NULL_WORDS,
+    RowsByFault,
+    decimal_mark,
+    floats,
+    numbers,
+)
 from darwo.tables.text import text_of
 from darwo.tables.times import date_orders, times
 
@@ -62,11 +69,11 @@ def converted(
         # The service takes an empty item id and an infinite quality, so its log may hold them.
         is_item = column.name == "item_id"
         asked = replace(column, blanks=True) if verbatim and is_item else column
-        values[column.name], problems = reader.read(plain(cells[column.name]), asked)
+        values[column.name], faults = reader.read(plain(cells[column.name]), asked)
         if verbatim and column.name == "quality":
-            problems.pop(_INFINITE, None)
-        for problem, rows in problems.items():
-            findings.add_rows(problem, column.name, cells, rows, sizes)
+            faults.pop(_INFINITE, None)
+        for fault, rows in faults.items():
+            findings.add_rows(fault, column.name, cells, rows, sizes)
     return pa.table(values)
 
 
@@ -94,66 +101,66 @@ class _Reader:
     percent_columns: Sequence[str]
     verbatim: bool
 
-    def read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Problems]:
+    def read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, RowsByFault]:
         try:
-            values, empty, problems = self._read(cells, column)
+            values, empty, faults = self._read(cells, column)
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             what = f"has the type {cells.type}, which is no {column.kind}"
-            problem = Fault(what, "Export it as plain values, one to a row.")
+            fault = Fault(what, "Export it as plain values, one to a row.")
             values, _, _ = self._read(pa.nulls(len(cells), pa.string()), column)
-            return values, {problem: np.ones(len(cells), np.bool_)}
+            return values, {fault: np.ones(len(cells), np.bool_)}
         may_be_empty = not column.required if column.blanks is None else column.blanks
         if not may_be_empty and empty.any():
-            problems[_EMPTY] = np.logical_and.reduce([empty, *(~m for m in problems.values())])
-        return values, problems
+            faults[_EMPTY] = np.logical_and.reduce([empty, *(~m for m in faults.values())])
+        return values, faults
 
-    def _read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Mask, Problems]:
+    def _read(self, cells: pa.Array, column: Column) -> tuple[pa.Array, Mask, RowsByFault]:
         if column.kind == "text":
-            text, problems = text_of(cells, column, self.verbatim)
-            return text, marked(pc.equal(pc.binary_length(text), 0)), problems
+            text, faults = text_of(cells, column, self.verbatim)
+            return text, marked(pc.equal(pc.binary_length(text), 0)), faults
         if column.kind == "time":
-            values, problems = times(cells, self.date_order)
+            values, faults = times(cells, self.date_order)
             empty = np.isnan(values)
             micros = np.where(empty, 0, values.clip(0, 2**53)).astype(np.int64)
-            return pa.array(micros, TIME, mask=empty), empty, problems
+            return pa.array(micros, TIME, mask=empty), empty, faults
         if column.kind == "count":
-            values, problems = _counts(cells)
+            values, faults = _counts(cells)
         elif column.kind == "flag":
-            values, problems = _flags(cells)
+            values, faults = _flags(cells)
         else:
-            values, problems = self._numbers(cells, column)
-        return pa.array(values), np.isnan(values), problems
+            values, faults = self._numbers(cells, column)
+        return pa.array(values), np.isnan(values), faults
 
-    def _numbers(self, cells: pa.Array, column: Column) -> tuple[Floats, Problems]:
+    def _numbers(self, cells: pa.Array, column: Column) -> tuple[Floats, RowsByFault]:
         in_percent = column.name in self.percent_columns and column.kind == "rate"
         exponent = "" if in_percent else {"rate": "e-2", "percent": ""}.get(column.kind)
         is_bounded = column.kind == "rate" or column.high < np.inf
         if is_bounded and cells.type == pa.bool_():
             cells = cells.cast(pa.string())
-        values, problems = numbers(cells, self.decimal_mark, exponent)
-        if not is_bounded and NOT_A_NUMBER in problems and problems[NOT_A_NUMBER].any():
+        values, faults = numbers(cells, self.decimal_mark, exponent)
+        if not is_bounded and NOT_A_NUMBER in faults and faults[NOT_A_NUMBER].any():
             truth = pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"]))
             values = np.where(marked(truth.is_valid()), floats(truth), values)
-            problems[NOT_A_NUMBER] &= marked(truth.is_null())
+            faults[NOT_A_NUMBER] &= marked(truth.is_null())
         if in_percent:
             values = np.round(values / 100, 15)  # 5.6 / 100 is not the double nearest to 0.056.
-        return values, problems | _out_of_range(values, column)
+        return values, faults | _out_of_range(values, column)
 
 
-def _counts(cells: pa.Array) -> tuple[Floats, Problems]:
+def _counts(cells: pa.Array) -> tuple[Floats, RowsByFault]:
     if cells.type == pa.string():
         words = pc.index_in(pc.ascii_lower(cells), pa.array(list(_FLAGS)))
         cells = pc.coalesce(pa.array(_FLAGS.values()).take(words), cells)
     return numbers(cells, ".", None)
 
 
-def _flags(cells: pa.Array) -> tuple[Floats, Problems]:
-    values, problems = _counts(cells)
+def _flags(cells: pa.Array) -> tuple[Floats, RowsByFault]:
+    values, faults = _counts(cells)
     other = (values != 0) & (values != 1) & ~np.isnan(values)
-    return values, {_NOT_A_FLAG: np.logical_or.reduce([other, *problems.values()])}
+    return values, {_NOT_A_FLAG: np.logical_or.reduce([other, *faults.values()])}
 
 
-def _out_of_range(values: Floats, column: Column) -> Problems:
+def _out_of_range(values: Floats, column: Column) -> RowsByFault:
     low, high = (0, 1) if column.kind == "rate" else (column.low, column.high)
     least, most = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     if low <= least and most <= high and -np.inf < least and most < np.inf:
