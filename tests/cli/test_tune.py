@@ -182,6 +182,14 @@ def test_the_widest_study_fits_80_columns_with_its_numbers_whole(tune, monkeypat
     assert all(part in shown for part in ("0.31234", "+12.50% ±2.0", "-10.25% ±2.0", "+11.00%"))
 
 
+def test_ask_names_each_column_that_tell_will_need(tune):
+    tune.json("start", "rich", *START, "--maximize", "revenue", "--max-quality-loss", 1)
+    columns = tune("ask", "--arm", "0.5").stdout.split("with columns ")[1].strip(".\n")
+    rows = "control,1000000,2000000,90000,0.5,900\nrich-1,1000000,2100000,95000,0.5,950\n"
+    assert "quality_mean, revenue" in columns
+    assert tune.json("tell", tune.file(f"{columns}\n{rows}{rows.replace('00,0.5,9', '70,0.51,8')}"))
+
+
 def test_bad_commands_name_the_cause(tune):
     faults = {
         ("start", "other"): "needs bounds",

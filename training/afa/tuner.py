@@ -107,6 +107,12 @@ class Tuner:
         self.rounds: tuple[tuple[ArmResult, ...], ...] = ()
         self._utility: Utility | None = None
 
+    def __repr__(self) -> str:
+        return (
+            f"<Tuner of {self.bounds} for the most {self.maximize}, within losses of "
+            f"{self.limits} percent. Rounds told: {len(self.rounds)}>"
+        )
+
     @property
     def bounds(self) -> dict[str, tuple[float, float]]:
         """As given, proposed from the log, or widened."""

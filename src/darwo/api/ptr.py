@@ -57,8 +57,8 @@ class PredictedLog(Result):
 
 def fit(
     log: Source,
-    features: Sequence[str] = (),
-    text_features: Sequence[str] = (),
+    features: str | Sequence[str] = (),
+    text_features: str | Sequence[str] = (),
     *,
     outcomes: Source | None = None,
     project: Folder = None,
@@ -69,7 +69,7 @@ def fit(
 
     Args:
         log: A DataFrame, file, folder or URL, with `impression_id`, `purchased` and the features.
-        features: The columns of numbers to learn from.
+        features: The columns of numbers to learn from, as a list or between commas.
         text_features: More columns, which hold names rather than numbers.
         outcomes: Orders with `impression_id` and `item_id`, in place of the log's `purchased`.
         project: The project folder. Default: DARWO_PROJECT, else the current folder.
@@ -81,7 +81,8 @@ def fit(
         InputError: The log is faulty or has too few purchases, or a feature cannot be used.
         StoreError: MLflow failed.
     """
-    return PurchaseModelFit(*ptr.fit(Project.open(project), log, features, text_features, outcomes))
+    numbers, texts = _names(features), _names(text_features)
+    return PurchaseModelFit(*ptr.fit(Project.open(project), log, numbers, texts, outcomes))
 
 
 def predict(
@@ -108,3 +109,8 @@ def predict(
     if out is not None:
         write_table(out, predicted)
     return PredictedLog(None if out is None else shown(out), run_id, predicted)
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    names = given.split(",") if isinstance(given, str) else given
+    return [name.strip() for name in names if name.strip()]

@@ -35,10 +35,8 @@ def fit(
     """
     from darwo.api import ptr
 
-    fitted = ptr.fit(
-        log, _names(features), _names(text_features), outcomes=outcomes, project=project
-    )
-    emit_result(as_json, fitted)
+    numbers, texts = ",".join(features or ()), ",".join(text_features or ())
+    emit_result(as_json, ptr.fit(log, numbers, texts, outcomes=outcomes, project=project))
 
 
 @group.command()
@@ -58,7 +56,3 @@ def predict(
     from darwo.api import ptr
 
     emit_result(as_json, ptr.predict(log, out=out, run=run, project=project))
-
-
-def _names(options: list[str] | None) -> list[str]:
-    return [name.strip() for option in options or [] for name in option.split(",") if name.strip()]

@@ -17,7 +17,7 @@ from darwo.cli.tune_output import (
 from darwo.cli.tune_start import ranges, start
 
 if TYPE_CHECKING:
-    from darwo.registry.study import Study
+    from darwo.registry.study import Plan, Study
 
 group = typer.Typer(
     help="Tune ad quality filters in a few A/B rounds.\n\nExample: darwo tune simulate",
@@ -74,7 +74,7 @@ def ask(
         "Run these arms side by side:" if changed else "These arms are still pending:",
         *describe_pending(steps.study),
         *[recommendation.advice] * recommendation.stop,
-        "Then: darwo tune tell RESULTS, with columns arm, queries, ads_shown and clicks.",
+        f"Then: `darwo tune tell RESULTS`, with columns {_needed_columns(steps.study.plan)}.",
     )
 
 
@@ -251,6 +251,13 @@ def simulate(
         open_project(project), rounds, seed, thresholds=thresholds, max_ctr_loss=max_ctr_loss
     )
     emit(as_json, simulated.summary(), *describe_simulation(simulated))
+
+
+def _needed_columns(plan: "Plan") -> str:
+    columns = ["arm", "queries", "ads_shown", "clicks"]
+    columns += ["quality_mean"] * (plan.max_quality_loss is not None)
+    columns += ["revenue"] * (plan.maximize == "revenue" or plan.max_revenue_loss is not None)
+    return ", ".join(columns)
 
 
 def _summary(study: "Study") -> dict[str, Any]:
