@@ -2,10 +2,13 @@
 
 import json
 
+import fsspec
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import darwo
 from darwo.errors import InputError
 from darwo.settings.schema import Settings
 from darwo.tables.orders import with_orders
@@ -157,6 +160,19 @@ def test_headings_that_are_mapped_for_the_log_get_no_note(lift, tmp_path, caplog
 def test_orders_with_no_decision_log_are_told_of_the_option(lift, tmp_path):
     (tmp_path / "darwo.toml").unlink()
     assert lift("impression_id,item_id\ni1,b\n")["error"].startswith("To judge orders, name")
+
+
+def test_the_decision_log_may_be_a_url_a_pattern_or_a_frame(lift, tmp_path):
+    logged = tmp_path / "logged" / "2026-01-01"
+    frame, store = pd.read_parquet(logged / "a.parquet"), fsspec.filesystem("memory")
+    store.put_file(logged / "a.parquet", f"{logged}/a.parquet")
+    orders = pd.DataFrame({"impression_id": ["i1", "i4"], "item_id": ["b", "c"]})
+    table = pa.Table.from_pandas(frame[9:])
+    for log in (f"memory://{logged}", f"{logged}/*.parquet", frame, [frame[:9], table]):
+        found = darwo.lift(orders, decisions=log, project=tmp_path).to_dict()
+        assert overall(found)["revenue"] == (2 / 3, 3 / 2)
+    with pytest.raises(InputError, match="as the service wrote it"):
+        darwo.lift(orders, decisions=frame.assign(price="dear"), project=tmp_path)
 
 
 def test_the_verdict_comes_first(lift, cli, tmp_path):

@@ -1,11 +1,9 @@
 """`darwo.lift`."""
 
 import math
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -108,7 +106,7 @@ def lift(
     min_lift: float = 0.0,
     sequential: bool = False,
     allowance: float | None = None,
-    decisions: str | os.PathLike[str] | None = None,
+    decisions: Source | None = None,
     experiment: str | None = None,
     cumulative: bool | None = None,
     project: Folder = None,
@@ -127,7 +125,7 @@ def lift(
         sequential: Give intervals that stay valid when the test is checked daily, for a year.
         allowance: How many times to widen intervals from rows that cannot show how users differ.
             Default: the setting `experiments.allowance`, which is 3.
-        decisions: The decision log's folder. Default: the one in the settings.
+        decisions: The decision log: a folder, a URL or a DataFrame. Default: the settings'.
         experiment: Take only this experiment.
         cumulative: Whether each day's row includes the days before it.
         project: The project folder. Default: DARWO_PROJECT, else the current folder.
@@ -146,8 +144,7 @@ def lift(
     shares = {str(arm): planned for arm, planned in (share or {}).items()}
     design = Design(control, experiment, shares, cumulative, allowance, sequential)
     tolerances = {metric_named(metric): loss for metric, loss in (tolerance or {}).items()}
-    folder = None if decisions is None else Path(decisions).expanduser()
-    export = read_results(results, opened, folder, experiment)
+    export = read_results(results, opened, decisions, experiment)
     comparison = compare_arms(export, design, tolerances, min_lift)
     lifts, goals = comparison.lifts[COLUMNS].assign(predicted=math.nan), []
     if export.served is not None:

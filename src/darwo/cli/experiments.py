@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -28,11 +27,11 @@ ShareOption = Annotated[
     ),
 ]
 DecisionsOption = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
         "--decisions",
         metavar="FOLDER",
-        help="The decision log to join outcomes with. Default: the one in the settings.",
+        help="The service's decision log, as a folder or a URL. Default: the settings'.",
     ),
 ]
 ExperimentOption = Annotated[

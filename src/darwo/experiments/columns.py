@@ -5,13 +5,14 @@ import re
 from collections.abc import Collection
 
 from darwo.ranking.columns import Column
+from darwo.tables.orders import CLICK_ALIASES, IMPRESSION_ALIASES, PURCHASE_ALIASES
 
 METRIC_ALIASES = {
     "scale": ("ads_per_query",),
     "ctr": ("performance", "click_through_rate"),
     "quality": (),
     "revenue": ("ad_revenue", "ads_revenue"),
-    "purchases": ("orders", "conversions", "transactions"),
+    "purchases": PURCHASE_ALIASES,
     "total_revenue": (),
     "gmv": ("gross_merchandise_value",),
 }
@@ -50,7 +51,7 @@ LABEL_ALIASES = {
     "hash_bucket": ("user_bucket", "bucket_id"),
     "bucket": (),
     "metric": ("metric_name", "metric_id"),
-    "impression_id": ("query_id", "request_id"),
+    "impression_id": IMPRESSION_ALIASES,
     "item_id": (),
 }
 IDS = ("unit_id", "impression_id", "item_id")
@@ -60,7 +61,7 @@ COUNTS = {
     "queries": ("qualified_queries", "searches", "requests", "n_queries", "num_queries"),
     "ads_shown": ("ads", "ads_displayed", "ads_served", "ad_impressions", "n_ads", "num_ads"),
     "impressions": ("total_impressions", "views"),
-    "clicks": ("ad_clicks", "total_clicks", "n_clicks", "num_clicks"),
+    "clicks": CLICK_ALIASES,
 }
 MEAN_QUALITY = ("avg_quality_score", "mean_quality_score")
 

@@ -6,32 +6,24 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pyarrow as pa
-import pyarrow.dataset
+from duckdb.func import ARROW
+from duckdb.sqltypes import VARCHAR
 
 from darwo.errors import InputError
 from darwo.experiments.arms import NO_ARM
+from darwo.experiments.decision_log import PREDICTED, open_decision_log
 from darwo.experiments.export import Export, frame_of
-from darwo.experiments.metrics import MEASURED, MONEY, OUTCOMES, first_of
+from darwo.experiments.metrics import MONEY, OUTCOMES, first_of
 from darwo.frameworks import cause_of
 from darwo.project import Project
-from darwo.tables.cells import with_column
 from darwo.tables.findings import counted
 from darwo.tables.orders import plain_ids
-from darwo.tables.parquet import DECISION_LOG_KEY, DECISION_LOG_VERSION
+from darwo.tables.sources import Source
 
 ORDER_VALUE = (
     "The outcomes' revenue is about the price of what was sold, so ad revenue is taken from the "
     "logged ad fees."
 )
-PREDICTED = [f"{ranking}_{name}" for ranking in ("expected", "today") for name in MEASURED]
-_TEXT = "experiment arm holdback unit_id impression_id marketplace placement item_id model_version"
-_NUMBERS = "position quality price ad_rate fee_rate arm_share holdback_share sample_weight"
-LOGGED = pa.schema(
-    dict.fromkeys(_TEXT.split(), pa.string())
-    | dict.fromkeys([*_NUMBERS.split(), *PREDICTED], pa.float64())
-    | {"timestamp": pa.timestamp("us", "UTC")}
-)
-"""Columns that a file lacks, as those of format 1 and of /weight do, are read as null."""
 
 # A retried request counts once, by its last answer. The candidates that were not shown collapse
 # into one row, which keeps an impression without ads in the count of queries.
@@ -46,6 +38,10 @@ _SLOTS = """
     ) QUALIFY rank() OVER (
         PARTITION BY unit_id, impression_id, placement ORDER BY reranked DESC, timestamp DESC
     ) = 1
+"""
+_PLAIN_IDS = """
+    UPDATE slots SET impression_id = plain_ids(impression_id), item = plain_ids(item)
+    WHERE impression_id != plain_ids(impression_id) OR item != plain_ids(item)
 """
 # A holdback is compared with all other traffic, whatever test that is in as well.
 _IMPRESSIONS = r"""
@@ -141,10 +137,15 @@ _SERVED = """
 
 
 def with_decisions(
-    outcomes: Export, project: Project, folder: Path | None, experiment: str | None, prefix: str
+    outcomes: Export,
+    project: Project,
+    decisions: Source | None,
+    experiment: str | None,
+    prefix: str,
 ) -> Export:
     """Impressions without an outcome count 0. Experiments without any are left out."""
-    log = _opened(project, folder, "item_id" in outcomes.rows)
+    are_orders = "item_id" in outcomes.rows
+    log = open_decision_log(_configured(project, are_orders) if decisions is None else decisions)
     rows = outcomes.rows.assign(row=outcomes.rows.index)
     key = first_of(rows.columns, "impression_id", "unit_id")
     if not key or not first_of(rows.columns, *OUTCOMES):
@@ -166,9 +167,8 @@ def with_decisions(
             raise InputError(
                 f"The decision log cannot be read: {cause_of(error)}. Check --decisions."
             ) from None
-        database.register("plain", _with_plain_ids(database.table("slots").to_arrow_table()))
-        database.execute("CREATE OR REPLACE TABLE slots AS FROM plain")
-        database.unregister("plain")
+        database.create_function("plain_ids", plain_ids, [VARCHAR], VARCHAR, type=ARROW)
+        database.execute(_PLAIN_IDS)
         database.execute(_IMPRESSIONS.format(**words), {"prefix": prefix})
         database.execute(_STAGES)
         if experiment is not None:
@@ -199,8 +199,9 @@ def with_decisions(
         raise InputError(
             f"No {key} in the outcomes is in the decision log under "
             f"{experiment or prefix or 'any experiment'}, with two arms. Check that requests carry "
-            "unit_id and impression_id, and that the log covers the same days. "
-            f"If these are not outcomes: {NO_ARM}."
+            "unit_id and impression_id, and that the log covers the same days."
+            + f" If these are not outcomes: {NO_ARM}."
+            * (not are_orders)
         )
     if strays:
         left_out = f"{strays:,} of {counted(len(rows), 'row')} of outcomes"
@@ -219,10 +220,11 @@ def with_decisions(
     return replace(outcomes, rows=users.drop(columns=unknown), place=place, served=served)
 
 
-def _with_plain_ids(slots: pa.Table) -> pa.Table:
-    for name in ("impression_id", "item"):
-        slots = with_column(slots, name, plain_ids(slots[name]))
-    return slots
+def _configured(project: Project, are_orders: bool) -> Path:
+    if (folder := project.settings.serving.decision_log) is None:
+        remedy = "name the service's decision log with --decisions FOLDER."
+        raise InputError(f"To judge orders, {remedy}" if are_orders else f"{NO_ARM}. Or {remedy}")
+    return project.root / Path(folder).expanduser()
 
 
 def _is_order_value(rows: pd.DataFrame, sales: pd.DataFrame) -> bool:
@@ -231,23 +233,3 @@ def _is_order_value(rows: pd.DataFrame, sales: pd.DataFrame) -> bool:
         return False
     stated = rows["revenue"][sales["gmv"] > 0].sum()
     return bool(stated > max(sales["gmv"].sum() / 2, 2 * sales["revenue"].sum()))
-
-
-def _opened(project: Project, folder: Path | None, are_orders: bool) -> pyarrow.dataset.Dataset:
-    configured = project.settings.serving.decision_log
-    if folder is None and configured is None:
-        remedy = "name the service's decision log with --decisions FOLDER."
-        raise InputError(f"To judge orders, {remedy}" if are_orders else f"{NO_ARM}. Or {remedy}")
-    folder = folder or project.root / Path(configured or "").expanduser()
-    files = [folder] if folder.is_file() else sorted(folder.rglob("[!._]*.parquet"))
-    if not files:
-        raise InputError(f"There is no decision log in {folder}. Check --decisions.")
-    log = pyarrow.dataset.dataset(files, LOGGED, "parquet")
-    for file in log.get_fragments():
-        try:
-            version = int((file.metadata.metadata or {}).get(DECISION_LOG_KEY, 0))
-        except (pa.ArrowException, OSError):
-            raise InputError(f"{file.path} is damaged. Move it out of the decision log.") from None
-        if version > DECISION_LOG_VERSION:
-            raise InputError(f"{file.path} is a decision log of a newer format. Upgrade darwo.")
-    return log

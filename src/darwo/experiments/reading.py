@@ -1,7 +1,5 @@
 """A/B results from a platform's export, or from outcomes and the service's decision log."""
 
-from pathlib import Path
-
 from darwo import progress
 from darwo.experiments.columns import CONVERTED, result_columns
 from darwo.experiments.decisions import with_decisions
@@ -23,7 +21,7 @@ _RESULTS = (*OUTCOMES, CONVERTED, "clicked", "purchased")
 def read_results(
     source: Source,
     project: Project,
-    decisions: Path | None = None,
+    decisions: Source | None = None,
     experiment: str | None = None,
     study: Study | None = None,
 ) -> Export:

@@ -19,13 +19,16 @@ from darwo.tables.kernels import among, combined, distinct, hashes
 from darwo.tables.read import read_table
 from darwo.tables.sources import Location, Source, shown
 
+IMPRESSION_ALIASES = ("query_id", "request_id")
+PURCHASE_ALIASES = ("orders", "conversions", "transactions")
+CLICK_ALIASES = ("ad_clicks", "total_clicks", "n_clicks", "num_clicks")
 ORDER_COLUMNS = (
-    Column("impression_id", "text", aliases=("query_id", "request_id"), blanks=True),
+    Column("impression_id", "text", aliases=IMPRESSION_ALIASES, blanks=True),
     Column("item_id", "text"),
-    Column("purchases", "count", False, ("orders", "conversions", "transactions")),
+    Column("purchases", "count", False, PURCHASE_ALIASES),
     Column("purchased", "count", False),
     Column("quantity", "count", False, ("qty", "units")),
-    Column("clicks", "count", False, ("ad_clicks", "total_clicks", "n_clicks", "num_clicks")),
+    Column("clicks", "count", False, CLICK_ALIASES),
     Column("clicked", "count", False),
 )
 _AMOUNTS = ("purchases", "purchased", "quantity")
