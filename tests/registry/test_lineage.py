@@ -8,7 +8,7 @@ import pytest
 import darwo
 from darwo.errors import RefusedError
 from darwo.project import Project
-from darwo.registry import lock
+from darwo.registry import lineage, lock
 from darwo.registry.lineage import is_rolled_back, line_of, parent_of, trained_of
 from darwo.registry.models import Registry
 from darwo.registry.promotion import promote, rollback
@@ -32,6 +32,14 @@ def test_a_step_moves_the_champion_alone(steered):
     assert (parent_of(steered, "5"), trained_of(steered, "5")) == ("4", "3")
     line = line_of(steered, "4")
     assert (list(line), line["5"]["data"]) == (["3", "4", "5"], "monday")
+
+
+def test_only_the_later_steps_of_a_line_can_be_asked_for(project, steered, monkeypatch):
+    monkeypatch.setattr(lineage, "_SHORT_PAGE", 2)
+    for _ in range(6):
+        step(project)
+    assert list(line_of(steered, "11", after=6)) == ["3", "7", "8", "9", "10", "11"]
+    assert list(line_of(steered, "11", after=11)) == ["3"]
 
 
 def test_a_step_from_an_old_champion_registers_nothing(project, steered):

@@ -95,8 +95,9 @@ def steer(
     model = registry.load(version)
     try:
         _check_has_prices(model, version)
-        line = line_of(registry, version)
         state, notes = load_state(registry, version, model)
+        newer = line_of(registry, version, after=max(map(int, state.line), default=0))
+        line = [*dict.fromkeys([*state.line, *newer])]
         read = partial(_read, project, source, since or state.window.since, scheduler, model, line)
         try:
             traffic = read(outcomes, state)
@@ -104,7 +105,7 @@ def steer(
             if outcomes is None or since or state.window.is_wide:
                 raise
             traffic = read(None, state)  # The last hours' orders may not be exported yet.
-        _check_not_undone(line, state, traffic)
+        _check_not_undone(newer, state, traffic)
         with progress.step("Solving prices"):
             step = take_step(model, version, line, state, traffic, project.settings)
         return _store(registry, version, step, shown(source), notes)

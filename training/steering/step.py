@@ -55,6 +55,8 @@ class State(Struct, frozen=True):
     began: int = np.iinfo(np.int64).max
     """The time of the ledger's first impression."""
     window: Lookback = Lookback()
+    line: list[str] = []
+    """Its versions so far, so that the registry is asked only for later ones."""
     format_version: Literal[1] = 1
 
     @classmethod
@@ -167,6 +169,7 @@ def take_step(
             ledger.accounts,
             began,
             reading,
+            list(line),
         ),
         ledger=ledger,
         prices=prices,

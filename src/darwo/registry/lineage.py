@@ -13,6 +13,7 @@ PROMOTED_TAG = "darwo.promoted"
 """Marks a step that was promoted over a version other than its parent."""
 CROWNED_TAG = "darwo.crowned"
 """When the version was last promoted or restored."""
+_SHORT_PAGE, _LONG_PAGE = 20, 1000
 
 
 def parent_of(registry: Registry, version: str) -> str | None:
@@ -29,16 +30,22 @@ def in_one_line(registry: Registry, one: str, other: str) -> bool:
     return trained_of(registry, one) == trained_of(registry, other)
 
 
-def line_of(registry: Registry, version: str) -> dict[str, Mapping[str, str]]:
-    """The tags of each version in this one's line, oldest first. Undone steps are included."""
+def line_of(registry: Registry, version: str, after: int = 0) -> dict[str, Mapping[str, str]]:
+    """The tags of this one's trained version and its steps past `after`, oldest first.
+
+    Undone steps are included.
+    """
     trained = trained_of(registry, version)
     query = f"name = {registry.name!r} and tags.`{TRAINED_TAG}` = '{trained}'"
     line, token = {trained: _tags(registry, trained)}, None
     while True:
         with registry.tracking.guarded():
-            page = registry.tracking.client.search_model_versions(query, page_token=token)
-        line |= {str(step.version): step.tags for step in page}
-        if not (token := page.token):
+            page = registry.tracking.client.search_model_versions(
+                query, _SHORT_PAGE if after else _LONG_PAGE, ["version_number DESC"], token
+            )
+        later = {str(step.version): step.tags for step in page if int(step.version) > after}
+        line |= later
+        if len(later) < len(page) or not (token := page.token):
             return {one: line[one] for one in sorted(line, key=int)}
 
 
