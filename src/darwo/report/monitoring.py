@@ -1,5 +1,6 @@
 """The page that `evaluate` writes, and its run in MLflow."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +37,8 @@ def write_monitoring(path: Path, found: Monitored, goal: Goal, **context: Any) -
     guard, by_segment = goal.guards[0].measure, []
     for name in dict.fromkeys(one.name for day in days for one in day.segments):
         own = [(day.date, one) for day in days for one in day.segments if one.name == name]
+        if 2 * len(own) < len(days):  # A line through a few busy days would mislead.
+            continue
         when, changes = map(list, zip(*own, strict=True))
         by_segment.append(Series(name, guard, goals[guard], when, changes, []))
     charts = {"overall": overall, "by_segment": by_segment, "draw": _draw}
@@ -65,6 +68,7 @@ def _draw(figure: Figure, series: Series) -> None:
         axes.plot(dates, served, "o", color=GREY, markersize=4, fillstyle="none", label="Served")
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
     axes.axhline(series.goal or 0, color=GREY, linewidth=1, linestyle="--")
-    ticks = dates[:: len(dates) // _MOST_TICKS + 1]
+    days = (dates[-1] - dates[0]).days + 1  # Some may have no figures.
+    ticks = [dates[0] + timedelta(day) for day in range(0, days, days // _MOST_TICKS + 1)]
     axes.set_xticks(ticks, [f"{day:%d %b}" for day in ticks])
     axes.yaxis.set_major_formatter(as_change())
