@@ -14,7 +14,7 @@ from darwo.ranking.decisions import Decisions
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.measures import AD_REVENUE, MEASURE_COUNT
 from darwo.ranking.model import Floats, Mask, Model, Prices, Rule, SegmentKey, SegmentRule
-from darwo.ranking.slate_options import SlateOptions, corrected_ptr, slate_options
+from darwo.ranking.slate_options import SlateOptions, first_slot_earnings, slate_options
 from darwo.settings.schema import Settings
 from darwo.settings.todays_ranking import assumed_ranking
 from darwo.training.calibration.choices import Choices
@@ -102,9 +102,8 @@ class Problem:
         return slate_options(self.baseline.batch)
 
     @cached_property
-    def corrected_ptr(self) -> Floats:
-        """Of every candidate."""
-        return corrected_ptr(self.baseline.batch)
+    def first_slot_earnings(self) -> Floats:
+        return first_slot_earnings(self.baseline.batch)
 
     def choices(self, rule: Rule) -> Choices:
         """The slates that some weight gives within the rule's budget."""

@@ -62,7 +62,10 @@ def slate_limit(problem: Problem) -> float | None:
 def best_slates(problem: Problem, rule: Rule) -> Floats:
     """The earnings of each impression's most valuable slate at the rule's prices."""
     batch = batch_of(problem.model(rule), problem.impressions, problem.baseline.slots)
-    return most_valuable_slates(batch, problem.corrected_ptr) * problem.impressions.weights[:, None]
+    return (
+        most_valuable_slates(batch, problem.first_slot_earnings)
+        * problem.impressions.weights[:, None]
+    )
 
 
 def _in_percent(problem: Problem, bound: Floats) -> float | None:

@@ -98,13 +98,6 @@ def _correct(table: Floats, i: int, valuation: Valuation) -> None:
 
 
 @inner
-def ptr_after_correction(table: Floats, i: int, valuation: Valuation) -> float:
-    if table[i, CORRECTED_PTR] == _NOT_YET:
-        _correct(table, i, valuation)
-    return float(table[i, CORRECTED_PTR])
-
-
-@inner
 def earnings(table: Floats, slate: Ints, valuation: Valuation) -> Earnings:
     """In the common currency. Only the few ads that reach some slate have their ptr corrected."""
     ad_revenue = purchases = organic_revenue = gmv = 0.0

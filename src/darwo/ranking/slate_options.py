@@ -4,18 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from darwo.ranking.batch import START, Batch, impression_at
+from darwo.ranking.batch import END, SEGMENT, SLOTS, START, Batch, impression_at
 from darwo.ranking.choice import shortlist_of, weight_path
 from darwo.ranking.jit import kernel
 from darwo.ranking.measures import MEASURE_COUNT
 from darwo.ranking.model import Floats, Ints
-from darwo.ranking.slate import (
-    CORRECTED_PTR,
-    earnings,
-    fill_slate,
-    most_valuable,
-    ptr_after_correction,
-)
+from darwo.ranking.slate import earnings, fill_slate
 from darwo.ranking.sweep import sweep
 
 
@@ -57,30 +51,33 @@ def _sweep_all(batch: Batch) -> Floats:
     return rows
 
 
-@kernel
-def corrected_ptr(batch: Batch) -> Floats:
-    """Of every candidate. It costs several times what ranking them does."""
-    corrected = np.empty(len(batch.ptr))
-    for i in range(len(batch.asked)):
-        (table, valuation), first = impression_at(batch, i), int(batch.asked[i, START])
-        for row in range(len(table)):
-            corrected[first + row] = ptr_after_correction(table, row, valuation)
-    return corrected
+def first_slot_earnings(batch: Batch) -> Floats:
+    """What each candidate would earn in the first slot. Correcting ptr is most of the work."""
+    offsets = np.append(batch.asked[:, START], len(batch.ptr)).astype(np.int64)
+    rows = np.arange(len(batch.ptr))
+    return _ad_earnings(batch, offsets, rows, np.zeros_like(rows))
 
 
 @kernel
-def most_valuable_slates(batch: Batch, corrected: Floats) -> Floats:
+def most_valuable_slates(batch: Batch, first_slot: Floats) -> Floats:
     """The earnings of each impression's best slate of all, with no budget: the slate limit's.
 
-    `corrected` is the batch's `corrected_ptr`, which does not depend on its prices.
+    `first_slot` is from `first_slot_earnings`, and holds for any prices. Slot weights fall.
     """
-    earned = np.zeros((len(batch.asked), MEASURE_COUNT))
+    earned, worth = np.zeros((len(batch.asked), MEASURE_COUNT)), np.zeros(len(first_slot))
     for i in range(len(batch.asked)):
-        table, valuation = impression_at(batch, i)
-        for row in range(len(table)):
-            table[row, CORRECTED_PTR] = corrected[int(batch.asked[i, START]) + row]
-        for measure, amount in enumerate(most_valuable(table, valuation)):
-            earned[i, measure] = amount
+        start, end = int(batch.asked[i, START]), int(batch.asked[i, END])
+        terms = batch.terms[int(batch.asked[i, SEGMENT])]
+        for row in range(start, end):
+            for measure in range(MEASURE_COUNT):
+                worth[row] += terms.prices[measure] * first_slot[row, measure]
+        for slot in range(min(int(batch.asked[i, SLOTS]), terms.slots, end - start)):
+            best, seen = start, terms.slot_weights[slot] / terms.slot_weights[0]
+            for row in range(start, end):
+                best = row if worth[row] > worth[best] else best
+            worth[best] = -np.inf
+            for measure in range(MEASURE_COUNT):
+                earned[i, measure] += seen * first_slot[best, measure]
     return earned
 
 
@@ -102,19 +99,23 @@ def slot_earnings(batch: Batch, slates: Ints) -> Floats:
 
     A slate lists rows of the batch, and is padded with -1.
     """
-    return _slot_earnings(batch, np.array(slates, np.int64, order="C"))
+    count, width = slates.shape
+    rows, slots = slates.astype(np.int64).ravel(), np.tile(np.arange(width), count)
+    earned = _ad_earnings(batch, np.arange(count + 1) * width, rows, slots)
+    return earned.reshape(count, width, MEASURE_COUNT)
 
 
 @kernel
-def _slot_earnings(batch: Batch, slates: Ints) -> Floats:
-    earned = np.zeros((len(slates), slates.shape[1], MEASURE_COUNT))
+def _ad_earnings(batch: Batch, offsets: Ints, rows: Ints, slots: Ints) -> Floats:
+    """Of each of these rows in its slot. `offsets` says where each impression's begin."""
+    earned = np.zeros((len(rows), MEASURE_COUNT))
     alone = np.empty(1, np.int64)
-    for i in range(len(slates)):
+    for i in range(len(offsets) - 1):
         table, valuation = impression_at(batch, i)
         seen = valuation.slot_weights
-        for slot in range(min(len(seen), slates.shape[1])):
-            if slates[i, slot] >= 0:
-                alone[0] = slates[i, slot] - batch.asked[i, START]
+        for ad in range(offsets[i], offsets[i + 1]):
+            if rows[ad] >= 0 and slots[ad] < len(seen):
+                alone[0] = rows[ad] - batch.asked[i, START]
                 for measure, amount in enumerate(earnings(table, alone, valuation)):
-                    earned[i, slot, measure] = amount * seen[slot] / seen[0]
+                    earned[ad, measure] = amount * seen[slots[ad]] / seen[0]
     return earned

@@ -2,13 +2,15 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.linalg import block_diag
 from scipy.optimize import linprog
 
+from darwo.evaluation.correction import adverse_correction
 from darwo.evaluation.judging import judge
-from darwo.ranking.model import Rule
+from darwo.ranking.model import Prices, Rule
 from darwo.settings.schema import Settings
-from darwo.training.calibration.limits import limits
+from darwo.training.calibration.limits import best_slates, limits
 from darwo.training.fit import fit_model
 from darwo.training.problem import Problem
 from tests.ranking import oracle
@@ -62,6 +64,17 @@ def test_any_objective_and_a_guard_on_gmv_equal_a_linear_programme(maximize):
     found = judge(fit_model(large, "priced"), large.baseline)
     assert -2 <= found.gmv.value < -1.8
     assert found.of(large.goal.objective).value > 0.93 * limits(large, large.budget).weight
+
+
+def test_the_best_slates_under_a_correction_are_the_best_of_every_order():
+    rng, settings = np.random.default_rng(0), Settings(slots=2)
+    given = oracle.impressions_of([oracle.random_candidates(rng, 4) for _ in range(30)], rng)
+    today = replace(Problem(given, settings).today, correction=adverse_correction())
+    small, prices = Problem(given, settings, today), Prices(purchase=2.0, organic=0.5)
+    orders = (given.offsets[:-1, None] + order for order in permutations(range(4), 2))
+    earned = np.array([small.baseline.earnings_of(slates) for slates in orders])
+    best = earned[(earned @ prices.vector).argmax(axis=0), np.arange(30)]
+    assert best_slates(small, Rule(0.0, prices=prices)) == pytest.approx(best)
 
 
 def test_there_is_no_limit_where_nothing_meets_the_goal():
