@@ -73,9 +73,12 @@ def load_dataset(
     assumed = assumed_ranking(settings)
     known = replace(assumed, strips=(serving.strips if serving else {}) | assumed.strips)
     with open_log(source, settings, scheduler, outcomes, since) as log:
-        survey = Survey.concat(
-            list(log.map(partial(Survey.of, known, observe), "Checking the log"))
-        )
+        # A log that is no larger than a sample may be is kept, rather than read again.
+        is_small = log.rows <= sampling.MOST_CANDIDATES
+        seen = list(log.map(partial(_surveyed, known, observe, is_small), "Checking the log"))
+        survey = Survey.concat([one for one, _ in seen])
+        fetched = [part for _, part in seen if part is not None]
+        del seen
         log.check_for_training([survey.index.select(["marketplace", "price"])], settings).report(
             log.names
         )
@@ -85,8 +88,9 @@ def load_dataset(
         count = len(survey.index)
         split = min(max(round(count * (1 - settings.holdout_share)), 1), count - 1)
         samples = sampling.sample(survey.index[:split]), sampling.sample(survey.index[split:])
-        wanted = np.concatenate([part["hash"].to_numpy() for part in samples])
-        fetched = list(log.map(partial(sampling.fetch, wanted), "Sampling the log"))
+        if not is_small:
+            wanted = np.concatenate([part["hash"].to_numpy() for part in samples])
+            fetched = list(log.map(partial(sampling.fetch, wanted), "Sampling the log"))
     fit, holdout = (sampling.gather(fetched, part) for part in samples)
     del fetched
 
@@ -129,6 +133,12 @@ def load_dataset(
         candidates=int(whole["size"].to_numpy().sum()),
         notes=notes,
     )
+
+
+def _surveyed(
+    known: Model, observe: bool, keep: bool, part: Impressions
+) -> tuple[Survey, Impressions | None]:
+    return Survey.of(known, observe, part), part.sorted_by_item() if keep else None
 
 
 def _kept_correction(serving: Model, today: Model, fresh: Evidence | None) -> Correction | None:

@@ -66,6 +66,17 @@ def prepare() -> None:
     atexit.register(gc.freeze)
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For a command's stretch that is nearly all imports, where there is no garbage to find."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def load_xgboost_alone() -> None:
     """For a command that trains boosters: half a second sooner, without XGBoost's estimators.
 

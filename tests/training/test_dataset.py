@@ -45,6 +45,16 @@ def test_a_large_log_is_sampled_but_wholly_observed(tmp_path, monkeypatch):
     assert loaded.fit.timestamp.max() <= loaded.holdout.timestamp.min()
 
 
+def test_a_log_that_is_read_twice_gives_what_one_that_is_kept_does(tmp_path, monkeypatch):
+    kept = load(tmp_path)
+    monkeypatch.setattr(sampling, "MOST_CANDIDATES", len(LOG) - 1)
+    again = load(tmp_path)
+    for one, other in ((kept.fit, again.fit), (kept.holdout, again.holdout)):
+        assert one.impression_id.equals(other.impression_id)
+        assert one.item_id.equals(other.item_id)
+        assert np.array_equal(one.ptr, other.ptr)
+
+
 def test_a_misspelt_marketplace_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"(?s)'uk'.*'UK'"):
         load(tmp_path, currency_rates={"uk": 1.27})

@@ -1,6 +1,5 @@
 """Fitting /weight, which sees no candidates and so cannot check its answer."""
 
-from dataclasses import replace as replace_field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from darwo.evaluation.gate import gate_failures
 from darwo.evaluation.judging import judge_slates
 from darwo.evaluation.lifts import Evaluation
+from darwo.feature_repo.history import Observed
 from darwo.ranking.impressions import Impressions
 from darwo.ranking.model import Floats, Model, Predictor, WeightOnly
 from darwo.ranking.profile import ladder, responses
@@ -40,18 +40,17 @@ def fit_weight_only(
     fixed_weight = None if fixed.keeps_today else fixed.fixed_weight
     plain = WeightOnly(fixed_weight, {}, "", placement_of(problem.settings), fixed.segments)
     model = replace(problem.model(fixed), weight_only=plain)
+    stored, stored_later = _retrieved(snapshots, problem.impressions, holdout)
     fitted = {}
     if problem.settings.policy != "fixed":
         summaries, earned = responses(problem.baseline.batch, problem.placement)
         outcomes = Outcomes(earned, problem.earnings(fixed))
-        for name, histories in _histories(summaries, problem.impressions, snapshots).items():
+        for name, histories in ({"features": as_history(summaries)} | stored).items():
             if found := fit_predictor(problem, histories, outcomes):
                 fitted[name] = found
 
-    # Judged with the store as it was when the fit ended: nothing may push to it when serving.
-    assert holdout.timestamp is not None
-    frozen = replace_field(holdout, timestamp=np.full(len(holdout), holdout.timestamp.min()))
-    known = _histories(responses(later.baseline.batch, later.placement)[0], frozen, snapshots)
+    summaries, _ = responses(later.baseline.batch, later.placement)
+    known = {"features": as_history(summaries)} | stored_later
     without, changes = _judge(model, {}, later, known), {}
     if without.of(problem.goal.objective).value and gate_failures(
         without, problem.goal, problem.settings
@@ -72,11 +71,27 @@ def fit_weight_only(
     return WeightOnlyFit(replace(plain, predictors=kept), changes, r2)
 
 
-def _histories(summaries: Floats, asked: Impressions, snapshots: "Snapshots") -> dict[str, Floats]:
-    """What each predictor is given. NaN for the impressions that it would not be asked about."""
-    seed, category = snapshots.at(asked)
+def _retrieved(
+    snapshots: "Snapshots", fit: Impressions, holdout: Impressions
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """What each predictor is given, for both at once. NaN where it would not be asked.
+
+    The holdout gets the store as it was when the fit ended: nothing may push to it when serving.
+    """
+    assert fit.timestamp is not None
+    assert holdout.timestamp is not None
+    frozen = np.full(len(holdout), holdout.timestamp.min())
+    asked = [
+        Observed(times, one.marketplace, one.category, one.seed_item_id, np.empty((len(one), 0)))
+        for one, times in ((fit, fit.timestamp), (holdout, frozen))
+    ]
+    seed, category = snapshots.at(Observed.concat(asked))
     category[~np.isnan(seed[:, 0])] = np.nan
-    return {"features": as_history(summaries), "seed": seed, "category": category}
+    earlier, later = (
+        {"seed": seed[rows], "category": category[rows]}
+        for rows in (slice(len(fit)), slice(len(fit), None))
+    )
+    return earlier, later
 
 
 def _judge(

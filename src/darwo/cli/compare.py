@@ -43,10 +43,14 @@ def command(
 ) -> None:
     """Judge every policy on a log, say which to ship, and write an HTML report.
 
+    The quality filter is `quality_thresholds` in darwo.toml, else the champion's. It applies to
+    today's ranking too: only an A/B test can judge a filter, and `darwo tune` runs those.
+
     Example: darwo compare log.parquet --out report.html --max-purchase-loss 0.5
     """
-    frameworks.load_xgboost_alone()
-    from darwo.api.compare import compare
+    with frameworks.uncollected():
+        frameworks.load_xgboost_alone()
+        from darwo.api.compare import compare
 
     compared = compare(
         source_of(logs),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from darwo import progress
+from darwo import frameworks, progress
 from darwo.cli.shared import JsonOption, ProjectOption, emit_result
 
 
@@ -23,7 +23,7 @@ def command(
 
     Example: darwo promote 3
     """
-    with progress.step("Checking the version"):
+    with progress.step("Checking the version"), frameworks.uncollected():
         from darwo.api.promote import promote
 
         result = promote(version, force=force, project=project)

@@ -45,10 +45,13 @@ def command(
 ) -> None:
     """Fit a policy on a log, judge it on the latest part, and register it as the challenger.
 
+    The quality filter is `quality_thresholds` in darwo.toml, else the champion's.
+
     Example: darwo train log.parquet --policy priced --max-purchase-loss 0.5
     """
-    frameworks.load_xgboost_alone()
-    from darwo.api.train import train
+    with frameworks.uncollected():
+        frameworks.load_xgboost_alone()
+        from darwo.api.train import train
 
     trained = train(
         source_of(logs),
