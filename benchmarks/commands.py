@@ -25,6 +25,12 @@ COMMANDS = [
     "build",
 ]
 NEW_COMMANDS = ["evaluate log.parquet", "slots log.parquet", "rollout status"]
+# uv installs no bytecode, and whichever command came first would pay for compiling it.
+FRAMEWORKS = """
+import bentoml, duckdb, feast.infra.offline_stores.duckdb, ibis.backends.duckdb, matplotlib.figure
+import mlflow.pyfunc, numba, redis, scipy.stats, sklearn.gaussian_process, xgboost
+mlflow.MlflowClient("sqlite:///warm.db").search_experiments()
+"""
 IN_PROCESS = """
 import time, darwo, mlflow, pandas
 mlflow.set_tracking_uri("sqlite:///.darwo/mlflow.db")
@@ -46,6 +52,7 @@ def runner(folder, source=None):
     folder.mkdir()
     own = {"NUMBA_CACHE_DIR": f"{folder}/kernels", "BENTOML_HOME": f"{folder}/bentoml"}
     own |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": "", "DARWO_PROJECT": ""}
+    own |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder.parent}/bytecode"}
     own |= {"PYTHONPATH": str(Path(source).resolve())} if source else {}
 
     def run(*arguments):
@@ -68,6 +75,7 @@ def main(release=None):
     with TemporaryDirectory() as scratch:
         ours, theirs = Path(scratch, "ours"), Path(scratch, "theirs")
         runs = [runner(ours), *([runner(theirs, release)] if release else [])]
+        runner(Path(scratch, "warm"))("-c", FRAMEWORKS)
         for name in ("`darwo demo`, compiling its kernels", "`darwo demo` again"):
             print_row(name, runs, "demo")
         print_row(
