@@ -131,6 +131,22 @@ def test_a_jump_late_in_the_day_is_met_in_full(project):
     assert step.segments[0].before["purchases"] < -8
 
 
+def test_small_segments_meet_a_jump_in_full_though_calm_days_are_read_again(project):
+    market = Market(project)
+    calm = market.serve(0, size=6000)
+    market.steer(calm)
+    step = market.steer(calm, market.serve(1, SHOCK))
+    assert step.before["purchases"] == pytest.approx(market.lifts[1], abs=0.5)
+    assert max(one.before["purchases"] for one in step.segments) < -8
+
+
+def test_a_shock_that_has_passed_does_not_set_the_prices(project):
+    market = Market(project)
+    logs = [market.serve(0, size=8000), market.serve(1, SHOCK, size=1200), market.serve(2)]
+    step = market.steer(*logs)
+    assert step.before["purchases"] == pytest.approx(market.lifts[1], abs=0.5)
+
+
 def test_an_undone_step_is_not_taken_again_but_its_traffic_counts(project):
     market = Market(project)
     first = market.serve(0, SHOCK)
