@@ -7,7 +7,9 @@ UV := $(BIN)/uv
 pip_setting = $(shell $(BIN)/python -m pip config get global.$(1) 2>/dev/null)
 INDEX = $(addprefix --default-index ,$(or $(PIP_INDEX_URL),$(call pip_setting,index-url)))
 FIND_LINKS = $(addprefix --find-links ,$(or $(PIP_FIND_LINKS),$(call pip_setting,find-links)))
-INSTALL = $(UV) pip install --quiet $(INDEX) $(FIND_LINKS)
+# Where Python may not keep bytecode, each command would compile the frameworks again.
+BYTECODE = $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
+INSTALL = $(UV) pip install --quiet $(INDEX) $(FIND_LINKS) $(BYTECODE)
 
 # The oldest Feast and the oldest MLflow need different releases of pyarrow, so each gets a turn.
 OLDEST_feast := feast==0.60.0 mlflow==3.3.0
