@@ -34,7 +34,7 @@ def main() -> None:
         lifts = (with_margin(result.of(measure)) for measure in MEASURES)
         cells = (f"`{result.policy}`", *lifts, result.gate)
         print(f"| {' | '.join(cells)} |")
-    print(f"\n{report.limits_in_words}")
+    print(f"\nWeight limit: {report.limits.weight:+.1f}. Slate limit: {report.limits.slate:+.1f}.")
 
 
 if __name__ == "__main__":

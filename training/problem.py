@@ -42,7 +42,7 @@ class Problem:
         if settings.quality_thresholds and impressions.quality is None:
             raise InputError(
                 "The settings or the champion have a quality filter, but the log has no quality "
-                "column. Add it, name it under [columns], or set quality_thresholds = {}."
+                "column. Add it, name it as columns.quality, or set quality_thresholds = {}."
             )
         self.settings, self.goal = settings, settings.goal
         self.today = replace(today or assumed_ranking(settings), goal=self.goal)

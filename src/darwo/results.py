@@ -8,7 +8,7 @@ import sys
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
@@ -44,7 +44,7 @@ class Result(ABC):
         """The result's main table."""
 
     def __repr__(self) -> str:
-        return _recorded(self.describe(), _screen_width()).export_text().rstrip()
+        return _recorded(self.describe(), _screen_width(sys.stdout)).export_text().rstrip()
 
     def _repr_html_(self) -> str:
         """The browser wraps the sentences, and scrolls a table that is wider than the cell."""
@@ -59,7 +59,12 @@ class Result(ABC):
 
 def show(parts: Iterable[RenderableType]) -> None:
     """Print to standard output."""
-    _print(parts, _screen_width())
+    _print(parts, _screen_width(sys.stdout))
+
+
+def show_error(message: str) -> None:
+    """Print to standard error."""
+    _print([f"Error: {message}"], _screen_width(sys.stderr), stderr=True)
 
 
 def wrapped(text: str, width: int) -> str:
@@ -75,9 +80,9 @@ def wrapped(text: str, width: int) -> str:
     return "\n".join(lines)
 
 
-def _screen_width() -> int | None:
+def _screen_width(stream: TextIO | None) -> int | None:
     """None for a pipe or a file, where a sentence stays on one line so that grep finds it."""
-    is_screen = "COLUMNS" in os.environ or (sys.stdout is not None and sys.stdout.isatty())
+    is_screen = "COLUMNS" in os.environ or (stream is not None and stream.isatty())
     return shutil.get_terminal_size().columns if is_screen else None
 
 

@@ -116,9 +116,8 @@ def test_a_change_of_currency_changes_no_slate():
     dollars = oracle.random_impressions(200)
     rates = {"US": 1.0, "UK": 1 / 128}
     placement = msgspec.structs.replace(oracle.PLACEMENT, currency_rates=rates)
-    mixed = replace(
-        dollars, price=dollars.price / dollars.exchange_rates(placement)[dollars.owners]
-    )
+    own_rates = np.array([rates.get(name, 1.0) for name in dollars.marketplace.to_pylist()])
+    mixed = replace(dollars, price=dollars.price / own_rates[dollars.owners])
     rule = {"kl_budget": 0.1, "prices": PRICES, "bonus_weights": (2.0,)}
     expected = Decider(oracle.model_with(**rule)).decide_many(dollars)
     found = Decider(oracle.model_with(placement, **rule)).decide_many(mixed)

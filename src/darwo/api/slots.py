@@ -62,7 +62,10 @@ class SlotWeights(Result):
             yield from [name] * bool(name)
             yield table(["Slot", "Shown", counted, "Estimate", "95% interval"], rows, labels=0)
         yield from self.notes
-        yield f"\nTo train with them, put these lines at the top of darwo.toml:\n\n{self.settings}"
+        needs = (
+            "`train` finds them itself. For `ptr fit`" if self.is_modelled else "To train with them"
+        )
+        yield f"\n{needs}, put these lines at the top of darwo.toml:\n\n{self.settings}"
 
     def to_dict(self) -> dict[str, Any]:
         first = next(iter(self.placements.values()))

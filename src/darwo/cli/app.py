@@ -9,7 +9,7 @@ import typer
 
 from darwo import frameworks, progress
 from darwo.errors import DarwoError
-from darwo.results import printable
+from darwo.results import show_error
 
 _OUT_OF_MEMORY = "The machine ran out of memory. Use a smaller file or window, or more memory."
 
@@ -67,5 +67,5 @@ def main() -> None:
         message = _OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error)
         if "--json" in sys.argv:
             print(json.dumps({"error": message}))
-        print(f"Error: {printable(message)}", file=sys.stderr)
+        show_error(message)
         sys.exit(error.exit_code if isinstance(error, DarwoError) else 2)

@@ -39,8 +39,8 @@ def basis(correction: Correction | None, if_adverse: Change | None) -> Iterator[
     if correction:
         yield (
             f"The figures rest on {correction.purchases:,} purchases, which correct ptr. "
-            "The intervals include that correction's uncertainty. The gate, and any single day's "
-            "interval, allow for sampling error alone."
+            "The intervals include that correction's uncertainty. The gate allows for sampling "
+            "error alone."
         )
         return
     stress = (

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from darwo.ranking.columns import CONTEXT_COLUMNS
-from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints, Placement, SegmentKey
+from darwo.ranking.model import ALL_MARKETPLACES, Floats, Ints, SegmentKey
 
 _PER_IMPRESSION = {column.name for column in CONTEXT_COLUMNS} | {"sample_weight", "model_version"}
 
@@ -70,9 +70,6 @@ class Impressions:
         """Price, ptr, ad rate and fee rate as kernels take them: no fee rates is an empty array."""
         fee_rate = np.empty(0) if self.fee_rate is None else self.fee_rate
         return self.price, self.ptr, self.ad_rate, fee_rate
-
-    def exchange_rates(self, placement: Placement) -> Floats:
-        return look_up(self.marketplace, placement.currency_rates, 1.0)
 
     @property
     def weights(self) -> Floats:

@@ -17,7 +17,7 @@ def given(dtype: Any, dimensions: int = 1) -> Any:
     return types.Array(dtype, dimensions, "C", readonly=True)
 
 
-FLOATS, INTS, TABLE = given(types.float64), given(types.int64), given(types.float64, 2)
+FLOATS, TABLE = given(types.float64), given(types.float64, 2)
 
 
 def _cache_folder() -> str | None:

@@ -20,7 +20,6 @@ from darwo.report.segments import Breakdown, Categories, LabelResult
 from darwo.report.sensitivity import Sensitivity
 from darwo.report.shipping import Shipping
 from darwo.report.verdict import Verdict, leader, verdict
-from darwo.report.wording import signed
 from darwo.training.calibration.limits import Limits
 from darwo.training.policies import PAPERS
 from darwo.training.today import SegmentToday
@@ -92,17 +91,6 @@ class Report:
     def rows(self) -> list[PolicyResult]:
         """Each policy, and then the champion."""
         return [*self.policies, *filter(None, [self.champion])]
-
-    @property
-    def limits_in_words(self) -> str:
-        weight, slate = (
-            "out of reach" if limit is None else f"{signed(limit)}%"
-            for limit in (self.limits.weight, self.limits.slate)
-        )
-        return (
-            f"With hindsight, the most {self.goal.objective.noun} within the goal is {weight} by "
-            f"weights alone, and {slate} by any slates."
-        )
 
 
 def build_report(backtest: Backtest, shipping: Shipping) -> Report:
