@@ -38,7 +38,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/.benchmarks
-	$(BIN)/python -m benchmarks $(DARWO_DATA) $(if $(FULL),--full)
+	$(BIN)/python -m benchmarks $(DARWO_DATA) $(if $(FULL),--full) $(addprefix --release ,$(RELEASE))
 
 $(UV):
 	$(PYTHON) -m venv $(VENV)

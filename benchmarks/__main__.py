@@ -12,6 +12,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", nargs="?")
 parser.add_argument("--full", action="store_true", help="With all seeds, which takes hours.")
+parser.add_argument("--release", help="An earlier release's `src`, to time its commands too.")
 options = parser.parse_args()
 logs = [str(Path(options.data, "giftware_onlineretail.parquet"))] if options.data else []
 
@@ -19,7 +20,7 @@ logs = [str(Path(options.data, "giftware_onlineretail.parquet"))] if options.dat
 BENCHMARKS = {
     "search": [],
     "serving": logs,
-    "commands": [],
+    "commands": [options.release] if options.release else [],
     "size": [],
     "steering.speed": [],
     "features": [],

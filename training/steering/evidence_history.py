@@ -122,7 +122,8 @@ def best_known(
     if stored and disagreement(stored, own, posterior_mean(pooled([stored, own]))) > CLEAR_CHANGE:
         notes = ["This log's purchases contradict the version's correction to ptr."]
     elif model.correction and own.purchases <= model.correction.purchases:
-        return model, stored, []
+        agreed = f"This log's {own.purchases:,} purchases do not contradict the version's own."
+        return model, stored, [agreed] if stored else []
     return replace(model, correction=correction_of(own, model)), own, notes
 
 

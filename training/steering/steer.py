@@ -154,7 +154,7 @@ def _check_columns(found: Collection[str]) -> None:
         if column.name not in found:
             raise InputError(
                 f"The log has no `{column.name}`, so it does not say {use} ads were shown. Give "
-                "the decision log, or name the column under [columns] in darwo.toml."
+                f"the decision log, or name the column as columns.{column.name} in darwo.toml."
             )
 
 

@@ -33,7 +33,7 @@ from darwo.training.steering.evidence_history import best_known
 from darwo.training.steering.steer import has_prices
 from darwo.training.steering.traffic import Traffic, served_by
 
-_MOST_SHOWN = 14
+_MOST_DAYS_SHOWN = 14
 _MOST_MISSES_SHOWN = 6
 _STRESSED_IMPRESSIONS = 10_000
 _NOT_RERANKED = (
@@ -90,23 +90,25 @@ class Monitoring(Monitored, Result):
         return " ".join(wording.basis(self.model.correction, self.if_adverse))
 
     def describe(self) -> Iterator[RenderableType]:
+        yield self.headline
+        yield from self.findings
         yield (
-            f"Version {self.version} against today's ranking, on {self.impressions:,} impressions, "
-            "with 95% intervals:\n"
+            f"\nVersion {self.version} against today's ranking, on {self.impressions:,} "
+            "impressions, with 95% intervals:\n"
         )
         rows: list[tuple[str, Change]] = [("It would decide", self.evaluation)]
-        rows += [(f"  {one.name}", one) for one in self.evaluation.segments[:_MOST_SHOWN]]
+        segments, where_all_are = wording.segments_shown(self.evaluation)
+        rows += [(f"  {one.name}", one) for one in segments]
         if len(self.days) > 1:
-            rows += [(f"  {day.date}", day.decided) for day in self.days[-_MOST_SHOWN:]]
+            rows += [(f"  {day.date}", day.decided) for day in self.days[-_MOST_DAYS_SHOWN:]]
         if self.served:
             rows.append(("What was served", self.served))
         yield wording.changes_table("", rows)
+        yield from where_all_are
         yield ""
         yield from self.notes
         yield self.basis
-        yield f"The report is {self.report}.\n"
-        yield self.headline
-        yield from self.findings
+        yield f"The report is {self.report}."
 
     def to_dict(self) -> dict[str, Any]:
         correction = self.model.correction
@@ -179,7 +181,7 @@ def evaluate(
     if judged.quality_thresholds and sample.quality is None:
         raise InputError(
             f"Version {version} has a quality filter, but the log has no quality column. Add it, "
-            "or name it under [columns]."
+            "or name it as columns.quality in darwo.toml."
         )
 
     with progress.step("Judging"):

@@ -9,14 +9,13 @@ import pandas as pd
 from rich.console import RenderableType
 
 from darwo.api.projects import open_project
+from darwo.evaluation.wording import MOST_SEGMENTS_SHOWN
 from darwo.project import Folder
 from darwo.ranking.measures import PURCHASES, Measure
 from darwo.results import Result, table
 from darwo.tables.sources import Source
 from darwo.tables.window import Since
 from darwo.training.steering import steer as steering
-
-_MOST_SEGMENTS_SHOWN = 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +64,7 @@ class Steering(steering.Steered, Result):
         aims = {measure: f"{-loss:+z.2f}%" for measure, loss in goal.guards}
         # A stray request with no choice of ads, as from a health check, would be a row of zeros.
         segments = [one for one in self.segments if one.placement is not None or _differs(one)]
-        segments = segments[:_MOST_SEGMENTS_SHOWN] if len(segments) > 1 else []
+        segments = segments[:MOST_SEGMENTS_SHOWN] if len(segments) > 1 else []
         for measure, aim in (aims | {goal.objective: "most"}).items():
             yield [measure.label, aim, *_cells(self, measure)]
             for one in segments if measure == PURCHASES else []:
