@@ -34,7 +34,8 @@ def test_a_sound_project_passes_and_each_fault_is_named(cli, project):
     assert problems(cli, project.root) == {}
     assert cli("doctor", "--project", project.root).returncode == 0
 
-    next(project.state.rglob("model.json")).write_text("{")
+    for stored in project.state.rglob("model.json"):
+        stored.write_text("{")
     with closing(sqlite3.connect(project.state / "online.db")) as connection:
         connection.execute("DROP TABLE darwo_darwo_category_history")
     found = problems(cli, project.root)

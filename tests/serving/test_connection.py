@@ -137,7 +137,11 @@ def test_pipelined_requests_are_answered_in_order(served):
     assert kinds == [(200, True), (400, False), (200, False)] * 50 + [(404, False)]
 
 
-@pytest.mark.parametrize("one", [b"GET /livez HTTP/1.1\r\n\r\n", REQUEST], ids=len)
+# Refused once it is read, so that the decision log's buffers are not counted.
+UNLOGGED = REQUEST.replace(b'"ptr"', b'"pTr"')
+
+
+@pytest.mark.parametrize("one", [b"GET /livez HTTP/1.1\r\n\r\n", UNLOGGED], ids=len)
 def test_a_flood_of_pipelined_requests_is_answered_in_turn_or_cut(served, one):
     before = memory(served)
     with connect(served.client) as connection, suppress(ConnectionError):
