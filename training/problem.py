@@ -22,7 +22,7 @@ from darwo.training.calibration.target import Target
 
 FEWEST_TO_CALIBRATE = 100
 """Impressions. Smaller segments share one set of prices."""
-_MOST_SEGMENTS = 200
+MOST_SEGMENTS = 200
 
 
 class Problem:
@@ -148,7 +148,7 @@ class Problem:
         if len(keys) == 1 or not self.settings.goal_by_segment:
             return []
         sizes = np.bincount(segment[self.impressions.sizes > 0], minlength=len(keys))
-        by_size = sorted(zip((-sizes).tolist(), keys, strict=True))[:_MOST_SEGMENTS]
+        by_size = sorted(zip((-sizes).tolist(), keys, strict=True))[:MOST_SEGMENTS]
         return [key for size, key in by_size if -size >= FEWEST_TO_CALIBRATE]
 
     def _sampled_choices(self, rule: Rule) -> Choices:

@@ -21,7 +21,7 @@ from darwo.ranking.model import Floats, Ints, Mask, Model, SegmentKey
 from darwo.ranking.shown import shown_counts
 from darwo.settings.schema import Settings
 from darwo.tables.times import EPOCH
-from darwo.training.problem import FEWEST_TO_CALIBRATE, Problem
+from darwo.training.problem import FEWEST_TO_CALIBRATE, MOST_SEGMENTS, Problem
 from darwo.training.steering.counted import Counted
 from darwo.training.steering.evidence_history import HALF_LIFE, EvidenceHistory
 from darwo.training.steering.faults import Level, find_faults, levels_of
@@ -32,7 +32,6 @@ from darwo.training.steering.traffic import Traffic, as_told_apart, keys_of, ser
 from darwo.training.steering.window import Lookback
 
 FEWEST_SERVED = 500
-_MOST_SEGMENTS = 200
 _COMPARED = 1000
 
 Refusal = Literal["repeat", "stale", "thin", "faulty", "no_prices", "overtaken"]
@@ -262,4 +261,4 @@ def _priced_segments(model: Model, sample: Impressions, settings: Settings) -> l
         return own
     by_size = sorted(zip((-np.bincount(segment)).tolist(), keys, strict=True))
     grown = [key for size, key in by_size if -size >= FEWEST_TO_CALIBRATE and key not in own]
-    return own + grown[: max(_MOST_SEGMENTS - len(own), 0)]
+    return own + grown[: max(MOST_SEGMENTS - len(own), 0)]
